@@ -1,0 +1,1 @@
+"""Preprocessing: gene activity and imputation."""
