@@ -1,0 +1,95 @@
+"""Guards against peaks that would give a plausible but wrong result."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from scbridge._checks import InputError
+from scbridge.pp._intervals import _keyed, overlap_matrix, parse_intervals
+
+__all__ = ["check_genome_build", "check_not_outer_join"]
+
+_SHIFTS = np.array([0, -20, -16, -12, -8, 8, 12, 16, 20]) * 1000
+_PROMOTER = 100  # bases on each side of a gene start
+_MIN_EXPECTED = 20  # with fewer chance hits, enrichment cannot be told from noise
+_MAX_PEAK_WIDTH = 2500  # wider features are bins, which cannot resolve a promoter
+
+
+def _start_hits(opened: pd.DataFrame, starts: pd.DataFrame) -> np.ndarray:
+    """Count the genes that are open at their start, and at each shifted control position.
+
+    A position is open when it has over twice the mean coverage of the gene's positions.
+    """
+    opened, starts = _keyed(opened), _keyed(starts).drop_duplicates()
+    hits = np.zeros(len(_SHIFTS))
+    genes_on = starts.groupby("chrom").indices
+    for chrom, rows in opened.groupby("chrom").indices.items():
+        if chrom in genes_on:
+            at = starts["start"].to_numpy()[genes_on[chrom], None] + _SHIFTS
+            begun = np.sort(opened["start"].to_numpy()[rows]).searchsorted(at + _PROMOTER)
+            ended = np.sort(opened["end"].to_numpy()[rows]).searchsorted(at - _PROMOTER, "right")
+            coverage = begun - ended
+            hits += (coverage > 2 * coverage.mean(axis=1, keepdims=True)).sum(axis=0)
+    return hits
+
+
+def check_genome_build(opened: pd.DataFrame, starts: pd.DataFrame, *, what: str) -> None:
+    """Raise when peaks or fragments fall on gene `starts` no more often than beside them.
+
+    A ratio, unlike the plain share of starts in peaks, is the same for a subset of the peaks.
+    Peaks that avoid gene starts were filtered with this very build, and pass.
+    """
+    if (opened["end"] - opened["start"]).median() > _MAX_PEAK_WIDTH:
+        return
+    hits = _start_hits(opened, starts)
+    observed, expected = hits[0], hits[1:].mean()
+    if expected >= _MIN_EXPECTED and 0.4 * expected < observed < 1.5 * expected:
+        raise InputError(
+            f"The annotation seems to be of another genome build than {what}: {observed:,.0f} "
+            f"gene starts are accessible, against {expected:,.0f} positions 8 to 20 kb away, "
+            "where the right build gives several times as many. Use the genes of the build that "
+            "the reads were aligned to (hg19 or hg38, mm10 or mm39). If the build is right, call "
+            "scbridge.pp.gene_activity(..., check_build=False) and use its result."
+        )
+
+
+def _has_separate_blocks(seen: sparse.csr_matrix) -> bool:
+    """Tell whether two groups of cells have no peak in common."""
+    cells, peaks = seen.shape
+    indptr = np.concatenate([seen.indptr, np.full(peaks, seen.nnz)])
+    graph = sparse.csr_matrix((seen.data, seen.indices + cells, indptr), (cells + peaks,) * 2)
+    block = connected_components(graph, directed=False)[1][:cells]
+    return bool((np.bincount(block) >= 10).sum() > 1)
+
+
+def _has_exclusive_twins(seen: sparse.csr_matrix, peaks: pd.DataFrame) -> bool:
+    """Tell whether many peaks overlap another, yet hardly ever share a cell with it.
+
+    This finds the joins in which a few peaks, equal by chance, connect the samples.
+    """
+    if len(peaks) > 50_000:  # a stretch of the genome is evidence enough
+        kept = np.lexsort((peaks["start"], pd.factorize(peaks["chrom"])[0]))[:50_000]
+        seen, peaks = seen[:, kept], peaks.iloc[kept]
+    first, second = sparse.triu(overlap_matrix(peaks, peaks), k=1).nonzero()
+    if len(np.union1d(first, second)) < 0.2 * len(peaks):
+        return False
+    step = 1 + len(first) // 20_000
+    columns = seen.tocsc()
+    a, b = columns[:, first[::step]], columns[:, second[::step]]
+    expected = np.diff(a.indptr).astype(float) @ np.diff(b.indptr) / seen.shape[0]
+    return bool(expected >= 50 and a.multiply(b).nnz < 0.1 * expected)
+
+
+def check_not_outer_join(counts: sparse.csr_matrix, peak_names: Iterable[str], where: str) -> None:
+    """Raise when `counts` (cells × peaks) joins samples that each have their own peaks."""
+    rows = np.random.default_rng(0).permutation(counts.shape[0])[:2000]
+    seen = sparse.csr_matrix(counts[np.sort(rows)] != 0)
+    if _has_separate_blocks(seen) or _has_exclusive_twins(seen, parse_intervals(peak_names)):
+        raise InputError(
+            f"The peaks of {where} look like an outer join of samples that each have their own "
+            "peaks, so the cells would group by sample and not by type. Count all samples on "
+            "common intervals, with scbridge.io.read_study(folders)."
+        )
