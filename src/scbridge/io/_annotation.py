@@ -7,7 +7,7 @@ import pandas as pd
 
 from scbridge._checks import InputError, show
 from scbridge.io._gff import is_gff, read_gff
-from scbridge.io._text import FilePath, read_head, read_rows, with_header
+from scbridge.io._text import MISSING, FilePath, read_head, read_rows, with_header
 
 __all__ = ["Annotation", "annotation_from_var", "read_annotation"]
 
@@ -46,7 +46,7 @@ def _find_columns(headings: pd.Index | pd.Series) -> dict[str, int]:
 
 def _as_text(values: pd.Series) -> pd.Series:
     text = values.astype(object).where(values.notna(), "").astype(str).str.strip()
-    return text.mask(text.isin(["NA", "N/A", "#N/A", "nan", "NaN", "NULL", "None"]), "")
+    return text.mask(text.isin(MISSING), "")
 
 
 def _refuse(bad: pd.Series, values: pd.Series, source: str, problem: str) -> None:

@@ -1,9 +1,7 @@
 """Text files and tables, as programs and spreadsheets save them."""
 
 import csv
-import gzip
 import io
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +11,24 @@ from typing import BinaryIO, cast
 
 import charset_normalizer
 import pandas as pd
+from isal import igzip, isal_zlib
 
 from scbridge._checks import InputError
 
-__all__ = ["FilePath", "existing", "open_bytes", "read_head", "read_rows", "with_header"]
+__all__ = [
+    "MISSING",
+    "FilePath",
+    "existing",
+    "open_bytes",
+    "read_head",
+    "read_rows",
+    "with_header",
+]
 
 FilePath = str | PathLike[str]
 
 MAX_TABLE_BYTES = 500_000_000
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NULL", "null")
 
 
 def existing(path: FilePath) -> Path:
@@ -37,8 +45,8 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     path = existing(path)
     try:
         with path.open("rb") as file:
-            yield cast(BinaryIO, gzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            yield cast(BinaryIO, igzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
         raise InputError(
             f"{path} is truncated or damaged ({error}). Copy or download it again."
         ) from error

@@ -1,17 +1,31 @@
 """Gene activity: accessibility summed over each gene's body and promoter."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from os import PathLike
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from mudata import MuData
 from scipy import sparse
 
+from scbridge._checks import InputError, show
 from scbridge.io._annotation import Annotation
-from scbridge.pp._intervals import check_chromosomes, overlap_matrix, parse_intervals
+from scbridge.io._fragments import is_fragments
+from scbridge.io._read import read
+from scbridge.io._text import FilePath
+from scbridge.pp._fragment_cells import Barcodes
+from scbridge.pp._fragment_counts import MIN_FRAGMENTS, count_fragments
+from scbridge.pp._gene_windows import BIOTYPES, MAX_LENGTH, UPSTREAM, GeneWindows, gene_windows
+from scbridge.pp._intervals import (
+    are_intervals,
+    check_chromosomes,
+    overlap_matrix,
+    parse_intervals,
+)
 from scbridge.pp._peak_checks import check_genome_build, check_not_outer_join
-from scbridge.pp._gene_windows import MAX_LENGTH, UPSTREAM, GeneWindows, gene_windows
 
-__all__ = ["check_not_outer_join", "peak_gene_matrix"]
+__all__ = ["check_not_outer_join", "gene_activity", "peak_gene_matrix"]
 
 
 def _link(
@@ -24,6 +38,11 @@ def _link(
     pairs = rows, genes.windows["gene"].to_numpy()[windows]
     links = sparse.csr_matrix((np.ones(len(rows), bool), pairs), (len(peaks), len(genes.var)))
     linked = np.unique(links.indices)
+    if not len(linked):
+        raise InputError(
+            "No peak overlaps a gene of the annotation. Use a whole annotation of the genome "
+            "that the reads were aligned to."
+        )
     return links[:, linked].astype(np.float32), genes.var.iloc[linked].copy()
 
 
@@ -36,3 +55,93 @@ def peak_gene_matrix(
     """
     genes = gene_windows(annotation, upstream=UPSTREAM, max_length=MAX_LENGTH)
     return _link(parse_intervals(peak_names), genes, check_build=True)
+
+
+def _peak_matrix(data: AnnData | MuData) -> AnnData:
+    parts = data.mod if isinstance(data, MuData) else {"the matrix": data}
+    peaks = [name for name, part in parts.items() if are_intervals(part.var_names)]
+    if len(peaks) != 1:
+        held = "; ".join(f"{name} has {show(part.var_names[:3])}" for name, part in parts.items())
+        raise InputError(
+            f"Gene activity needs one matrix of peaks, named like 'chr1:100-200', but {held}. "
+            "Pass the peak matrix, or a fragment file."
+        )
+    return parts[peaks[0]]
+
+
+def _counts(peaks: AnnData) -> sparse.csr_matrix:
+    """Take the counts, which muon's TF-IDF leaves in a layer."""
+    matrix = peaks.layers.get("counts", peaks.X)
+    if matrix is None:
+        raise InputError("The peaks have no matrix. Put counts in `X` or `layers['counts']`.")
+    counts = sparse.csr_matrix(matrix[:] if peaks.isbacked else matrix, dtype=np.float32)
+    if counts.nnz and not (counts.data.min() >= 0 and np.isfinite(counts.data.max())):
+        raise InputError(
+            "The peak matrix has negative, NaN or infinite values. Put counts in `X` or "
+            "`layers['counts']`."
+        )
+    return counts
+
+
+def gene_activity(
+    peaks_or_fragments: AnnData | MuData | FilePath,
+    annotation: Annotation,
+    *,
+    upstream: int = UPSTREAM,
+    max_length: int | None = MAX_LENGTH,
+    biotypes: Collection[str] | None = BIOTYPES,
+    barcodes: Barcodes | None = None,
+    min_fragments: int = MIN_FRAGMENTS,
+    check_build: bool = True,
+    progress: bool = True,
+) -> AnnData:
+    """Sum accessibility over each gene's body and promoter.
+
+    The defaults are Signac's, except that a gene over 500 kb is shortened and not dropped.
+    To get the peak or tile matrix from the same pass, use :func:`count_fragments`.
+
+    Parameters
+    ----------
+    peaks_or_fragments
+        A fragment file, or a matrix of peaks, in memory or as a path. Its counts are taken from
+        `layers["counts"]` if there is one, else from `X`.
+    annotation
+        Gene coordinates, as for :func:`scbridge.io.read_annotation`.
+    upstream
+        Bases before the gene's start, by strand, that count towards it.
+    max_length
+        Only this many bases of a gene count, from its start; `None` for all.
+    biotypes
+        The gene types to keep, if the annotation gives types; `None` for all.
+    barcodes, min_fragments, progress
+        For fragments, as in :func:`count_fragments`.
+    check_build
+        Refuse an annotation whose gene starts are no more accessible than their surroundings.
+
+    Returns
+    -------
+    Cells × genes, sparse, with genes by symbol and their IDs in `var["gene_ids"]` where known.
+    From peaks, `obs` is copied, and genes that no peak overlaps are left out.
+    """
+    data = peaks_or_fragments
+    if isinstance(data, str | PathLike) and is_fragments(data):
+        return count_fragments(
+            data,
+            annotation,
+            tile_size=None,
+            barcodes=barcodes,
+            min_fragments=min_fragments,
+            upstream=upstream,
+            max_length=max_length,
+            biotypes=biotypes,
+            check_build=check_build,
+            progress=progress,
+        )["atac"]
+    if barcodes is not None:
+        raise InputError("`barcodes` is for fragments. To choose cells, subset the peak matrix.")
+    peaks = _peak_matrix(read(data) if isinstance(data, str | PathLike) else data)
+    genes = gene_windows(annotation, upstream=upstream, max_length=max_length, biotypes=biotypes)
+    links, var = _link(parse_intervals(peaks.var_names), genes, check_build=check_build)
+    counts = _counts(peaks)
+    check_not_outer_join(counts, peaks.var_names, "this matrix")
+    return AnnData((counts @ links).sorted_indices(), obs=peaks.obs.copy(), var=var)

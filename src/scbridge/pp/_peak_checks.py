@@ -14,17 +14,18 @@ __all__ = ["check_genome_build", "check_not_outer_join"]
 
 _SHIFTS = np.array([0, -20, -16, -12, -8, 8, 12, 16, 20]) * 1000
 _PROMOTER = 100  # bases on each side of a gene start
+_ENRICHED = 1.5  # real data give about 1 with the wrong build, and 4 or more with the right one
 _MIN_EXPECTED = 20  # with fewer chance hits, enrichment cannot be told from noise
 _MAX_PEAK_WIDTH = 2500  # wider features are bins, which cannot resolve a promoter
 
 
 def _start_hits(opened: pd.DataFrame, starts: pd.DataFrame) -> np.ndarray:
-    """Count the genes that are open at their start, and at each shifted control position.
+    """Count by chromosome the genes that are open at their start, and at each shift from it.
 
     A position is open when it has over twice the mean coverage of the gene's positions.
     """
     opened, starts = _keyed(opened), _keyed(starts).drop_duplicates()
-    hits = np.zeros(len(_SHIFTS))
+    hits = [np.zeros(len(_SHIFTS))]
     genes_on = starts.groupby("chrom").indices
     for chrom, rows in opened.groupby("chrom").indices.items():
         if chrom in genes_on:
@@ -32,8 +33,8 @@ def _start_hits(opened: pd.DataFrame, starts: pd.DataFrame) -> np.ndarray:
             begun = np.sort(opened["start"].to_numpy()[rows]).searchsorted(at + _PROMOTER)
             ended = np.sort(opened["end"].to_numpy()[rows]).searchsorted(at - _PROMOTER, "right")
             coverage = begun - ended
-            hits += (coverage > 2 * coverage.mean(axis=1, keepdims=True)).sum(axis=0)
-    return hits
+            hits.append((coverage > 2 * coverage.mean(axis=1, keepdims=True)).sum(axis=0))
+    return np.array(hits)
 
 
 def check_genome_build(opened: pd.DataFrame, starts: pd.DataFrame, *, what: str) -> None:
@@ -45,12 +46,18 @@ def check_genome_build(opened: pd.DataFrame, starts: pd.DataFrame, *, what: str)
     if (opened["end"] - opened["start"]).median() > _MAX_PEAK_WIDTH:
         return
     hits = _start_hits(opened, starts)
-    observed, expected = hits[0], hits[1:].mean()
-    if expected >= _MIN_EXPECTED and 0.4 * expected < observed < 1.5 * expected:
+    observed, expected = hits[:, 0], hits[:, 1:].mean(axis=1)
+    if expected.sum() < _MIN_EXPECTED or observed.sum() < 0.4 * expected.sum():
+        return
+    # Two builds agree on some chromosomes, which alone can lift the overall ratio.
+    flat, judged = observed < _ENRICHED * expected, expected >= 1
+    mostly_flat = expected[flat & judged].sum() > max(expected[judged].sum() / 2, _MIN_EXPECTED)
+    if mostly_flat or observed.sum() < _ENRICHED * expected.sum():
         raise InputError(
-            f"The annotation seems to be of another genome build than {what}: {observed:,.0f} "
-            f"gene starts are accessible, against {expected:,.0f} positions 8 to 20 kb away, "
-            "where the right build gives several times as many. Use the genes of the build that "
+            f"The annotation seems to be of another genome build than {what}: "
+            f"{observed.sum():,.0f} gene starts are accessible, against {expected.sum():,.0f} "
+            "positions 8 to 20 kb away, where the right build gives several times as many on "
+            "every chromosome. Use the genes of the build that "
             "the reads were aligned to (hg19 or hg38, mm10 or mm39). If the build is right, call "
             "scbridge.pp.gene_activity(..., check_build=False) and use its result."
         )

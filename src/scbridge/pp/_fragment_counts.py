@@ -1,0 +1,206 @@
+"""Gene, peak and tile matrices from one pass over a fragment file."""
+
+import logging
+from collections.abc import Collection, Iterable
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+from scipy import sparse
+
+from scbridge._checks import InputError
+from scbridge.io._annotation import Annotation
+from scbridge.io._fragments import CHROM, END, START, FragmentReader
+from scbridge.io._peaks import read_peaks
+from scbridge.io._text import FilePath
+from scbridge.pp._fragment_cells import (
+    Barcodes,
+    cells_by_depth,
+    check_not_background,
+    find_cells,
+    listed_cells,
+)
+from scbridge.pp._fragment_store import FragmentStore
+from scbridge.pp._gene_windows import BIOTYPES, MAX_LENGTH, UPSTREAM, GeneWindows, gene_windows
+from scbridge.pp._intervals import (
+    check_chromosomes,
+    chromosome_key,
+    interval_names,
+    parse_intervals,
+)
+from scbridge.pp._peak_checks import check_genome_build
+
+__all__ = ["MIN_FRAGMENTS", "count_fragments"]
+
+logger = logging.getLogger(__name__)
+
+MIN_FRAGMENTS = 1_000
+MAX_TILES = 50_000_000
+_EARLY = 3_000_000  # fragments after which the input is checked, rather than at the end
+
+
+def _check(sample: list[np.ndarray], reader: FragmentReader, genes: GeneWindows | None) -> None:
+    """Check the genome build on some of the fragments."""
+    if genes is not None:
+        rows = np.concatenate(sample)
+        chrom = pd.Categorical.from_codes(rows[:, CHROM], reader.chromosomes)
+        opened = pd.DataFrame({"chrom": chrom, "start": rows[:, START], "end": rows[:, END]})
+        check_genome_build(opened, genes.starts, what=str(reader.path))
+
+
+def _load(
+    reader: FragmentReader,
+    store: FragmentStore,
+    genes: GeneWindows | None,
+    cells: pd.Series | None,
+    progress: Progress,
+) -> None:
+    """Read all fragments into `store`, failing early on another build or other barcodes."""
+    task = progress.add_task(escape(f"Reading {reader.path}"), total=reader.path.stat().st_size)
+    sample: list[np.ndarray] | None = []
+    for rows in reader:
+        store.add(rows, n_chromosomes=len(reader.chromosomes), n_barcodes=len(reader.barcodes))
+        progress.update(task, completed=reader.bytes_read)
+        if sample is not None:
+            sample.append(rows.copy())
+            if sum(map(len, sample)) >= _EARLY:
+                _check(sample, reader, genes)
+                sample = None
+                # An index proves that the file is sorted by position: most cells have shown up.
+                if cells is not None and len(cells) > 100 and Path(f"{reader.path}.tbi").exists():
+                    find_cells(cells, reader)
+    if sample:
+        _check(sample, reader, genes)
+    progress.update(task, description="Counting", total=None)
+
+
+def _numbered(intervals: pd.DataFrame, reader: FragmentReader, what: str) -> pd.DataFrame:
+    """Replace each chromosome with the reader's number for it, leaving out those it lacks."""
+    check_chromosomes(reader.chromosomes, intervals["chrom"], of=str(reader.path), to=what)
+    numbers = pd.DataFrame({"key": map(chromosome_key, reader.chromosomes)})
+    keyed = intervals.assign(key=intervals["chrom"].map(chromosome_key)).drop(columns="chrom")
+    return keyed.merge(numbers.reset_index(names="chrom"), on="key")
+
+
+def _count_tiles(
+    store: FragmentStore, reader: FragmentReader, cells: np.ndarray, size: int
+) -> tuple[sparse.csr_matrix, pd.Index]:
+    """Count on the tiles that hold a fragment of a cell, ordered by chromosome name."""
+    order = np.argsort(reader.chromosomes)
+    lengths = store.extents[order] // size + 1
+    if lengths.sum() > MAX_TILES:
+        raise InputError(f"There would be over {MAX_TILES:,} tiles. Raise `tile_size`.")
+    start = np.concatenate([np.arange(length) for length in lengths]) * size
+    tiles = pd.DataFrame({"chrom": np.repeat(order, lengths), "start": start, "end": start + size})
+    counts = store.count(cells, tiles.assign(feature=tiles.index), len(tiles))
+    used = np.zeros(len(tiles), bool)
+    parts = np.array_split(counts.indices, 1 + counts.nnz // 2**20)  # views, to save memory
+    for part in parts:
+        used[part] = True
+    column = np.cumsum(used, dtype=np.int32) - 1
+    for part in parts:
+        part[:] = column[part]
+    tiles = tiles[used].assign(chrom=lambda t: np.array(reader.chromosomes, object)[t["chrom"]])
+    counts = sparse.csr_matrix(
+        (counts.data, counts.indices, counts.indptr), (len(cells), len(tiles))
+    )
+    return counts, interval_names(tiles)
+
+
+def count_fragments(
+    fragments: FilePath,
+    annotation: Annotation | None = None,
+    *,
+    peaks: FilePath | Iterable[str] | None = None,
+    tile_size: int | None = 5_000,
+    barcodes: Barcodes | None = None,
+    min_fragments: int = MIN_FRAGMENTS,
+    upstream: int = UPSTREAM,
+    max_length: int | None = MAX_LENGTH,
+    biotypes: Collection[str] | None = BIOTYPES,
+    check_build: bool = True,
+    progress: bool = True,
+) -> dict[str, AnnData]:
+    """Count gene activity and peaks, or tiles, in one pass over a fragment file.
+
+    A fragment counts once for each gene, peak or tile that it overlaps, whatever its number of
+    reads. Fragments wait in the system's temporary folder, so memory holds only the result.
+
+    Parameters
+    ----------
+    fragments
+        Tab-separated chromosome, start, end and barcode; plain or gzipped, in any order.
+    annotation
+        Gene coordinates, as for :func:`scbridge.io.read_annotation`.
+    peaks
+        A BED or narrowPeak file, or names such as `chr1:100-200`.
+    tile_size
+        Without `peaks`, count on tiles of this many bases, or with `None` on genes alone.
+    barcodes
+        The cells: their barcodes, a file of them, or a mapping from each cell's name to its
+        barcode in the file. A prefix or suffix that all barcodes of one side share is ignored.
+    min_fragments
+        Without `barcodes`, the cells are the barcodes that have this many fragments.
+    upstream, max_length, biotypes, check_build
+        As in :func:`gene_activity`.
+    progress
+        Show a progress bar on a terminal.
+
+    Returns
+    -------
+    Modalities for a `MuData`, with the same cells and `obs["n_fragments"]`: `"atac"`, the gene
+    activity, if there is an annotation, and `"peaks"`, the counts on peaks or non-empty tiles.
+    """
+    if tile_size is not None and tile_size < 1:
+        raise InputError(f"`tile_size` must be at least 1, not {tile_size}.")
+    reader = FragmentReader(fragments)
+    genes = None
+    if annotation is not None:
+        genes = gene_windows(
+            annotation, upstream=upstream, max_length=max_length, biotypes=biotypes
+        )
+    if peaks is not None:
+        names = read_peaks(peaks).unique() if isinstance(peaks, str | PathLike) else list(peaks)
+        intervals = parse_intervals(names).reset_index(names="feature")
+    listed = None if barcodes is None else listed_cells(barcodes)
+
+    bar = Progress(console=Console(stderr=True), transient=True, disable=not progress)
+    with TemporaryFile() as scratch, bar:
+        store = FragmentStore(scratch)
+        _load(reader, store, genes if check_build else None, listed, bar)
+        if listed is None:
+            cells = cells_by_depth(store.totals, reader, min_fragments)
+            obs = pd.DataFrame(index=[reader.barcodes[cell] for cell in cells])
+        else:
+            cells, obs = find_cells(listed, reader), pd.DataFrame(index=listed.index)
+            if absent := (cells < 0).sum():
+                logger.warning("%d of %d cells are not in %s.", absent, len(cells), reader.path)
+        obs["n_fragments"] = np.where(cells >= 0, store.totals[cells], 0)
+        check_not_background(obs["n_fragments"].to_numpy(), store.totals, reader)
+
+        result = {}
+        if genes is not None:
+            windows = genes.windows.rename(columns={"gene": "feature"})
+            counts = store.count(
+                cells, _numbered(windows, reader, "the annotation"), len(genes.var)
+            )
+            result["atac"] = AnnData(counts, obs=obs.copy(), var=genes.var)
+        if peaks is not None:
+            counts = store.count(cells, _numbered(intervals, reader, "the peaks"), len(names))
+            result["peaks"] = AnnData(counts, obs=obs, var=pd.DataFrame(index=names))
+        elif tile_size is not None:
+            counts, names = _count_tiles(store, reader, cells, tile_size)
+            result["peaks"] = AnnData(counts, obs=obs, var=pd.DataFrame(index=names))
+    for name, adata in result.items():
+        if not adata.X.nnz:
+            raise InputError(
+                f"No fragment of the cells in {reader.path} overlaps any of the "
+                f"{'genes' if name == 'atac' else 'peaks'}. Check that they are of one genome."
+            )
+    return result
