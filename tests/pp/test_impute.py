@@ -166,7 +166,7 @@ def test_degenerate_genes_have_no_fit():
     assert np.isnan(mixture_of(x)).all(axis=0).tolist() == [True, True, True, True, False]
 
 
-@given(st.integers(1, 60), st.integers(1, 60), st.booleans(), st.integers(0, 10**6))
+@given(st.integers(1, 200), st.integers(1, 120), st.booleans(), st.integers(0, 10**6))
 def test_nnls_fits_as_well_as_scipy(n_mates, n_genes, copies, seed):
     rng = np.random.default_rng(seed)
     x = X0 + rng.normal(3, 0.3, (n_mates + 1, n_genes)) * (

@@ -1,8 +1,8 @@
 """Non-negative least squares on the normal equations.
 
-Imputation solves one problem per cell, and few of a cell's mates get any weight. Lawson and
-Hanson's active-set method then costs little beyond the Gram matrix, which BLAS forms quickly,
-while `scipy.optimize.nnls` transforms the whole design matrix at every step.
+Imputation solves one problem per cell, and only a few dozen of a cell's mates get any weight. So
+Lawson and Hanson's active-set method runs on the Gram matrix of a small working set, which grows
+until no other predictor could lower the residual. The solution is that of the whole problem.
 """
 
 import numpy as np
@@ -11,11 +11,27 @@ from numba import njit
 __all__ = ["nnls"]
 
 _TOLERANCE = 1e-10
+_BATCH = 40  # Predictors that join the working set at a time.
 
 
 def nnls(predictors: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Return the weights ``w >= 0`` that minimise ``|w @ predictors - target|``."""
-    return _active_set(predictors @ predictors.T, predictors @ target)
+    moments = predictors @ target
+    if len(predictors) <= 2 * _BATCH:
+        return _active_set(predictors @ predictors.T, moments)
+    weights = np.zeros(len(predictors))
+    least = _TOLERANCE * max(moments.max(), 0.0)
+    norms = np.sqrt(np.einsum("ij,ij->i", predictors, predictors))
+    working = np.argsort(-moments / np.where(norms > 0, norms, 1))[:_BATCH]
+    while True:
+        rows = predictors[working]
+        weights[working] = _active_set(rows @ rows.T, moments[working])
+        gradient = predictors @ (target - weights[working] @ rows)
+        gradient[working] = 0.0
+        useful = np.flatnonzero(gradient > least)
+        if not len(useful):
+            return weights
+        working = np.concatenate([working, useful[np.argsort(-gradient[useful])[:_BATCH]]])
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
