@@ -1,13 +1,11 @@
 """Gene coordinates from GTF, GFF3, BED or a table, in one form."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from scbridge._checks import InputError, show
 from scbridge.io._gff import is_gff, read_gff
-from scbridge.io._text import MISSING, FilePath, read_head, read_rows, with_header
+from scbridge.io._text import MISSING, FilePath, plain_heading, read_head, read_rows
 
 __all__ = ["Annotation", "annotation_from_var", "read_annotation"]
 
@@ -31,12 +29,8 @@ _LOCATION = ["chrom", "start", "end", "strand"]
 _BED = ["chrom", "chromStart", "chromEnd", "name", "score", "strand"]
 
 
-def _plain(heading: object) -> str:
-    return re.sub(r"[^a-z0-9]", "", str(heading).lower())
-
-
 def _find_columns(headings: pd.Index | pd.Series) -> dict[str, int]:
-    plain = [_plain(heading) for heading in headings]
+    plain = [plain_heading(heading) for heading in headings]
     found = {
         role: [plain.index(name) for name in names.split() if name in plain]
         for role, names in _HEADINGS.items()
@@ -83,12 +77,14 @@ def _normalise(table: pd.DataFrame, source: str) -> pd.DataFrame:
     genes = genes.reindex(columns=list(_HEADINGS), fill_value="")
     genes["gene_id"] = genes["gene_id"].str.removeprefix("gene:")
     genes["name"] = genes["name"].where(genes["name"] != "", genes["gene_id"].to_numpy())
-    genes = genes[(genes["name"] != "") & (genes[["start", "end"]] != "").any(axis=1)]
+    filled = genes != ""
+    placed = filled["chrom"] | filled["strand"]  # a row of totals has neither
+    genes = genes[filled["name"] & (filled["start"] | filled["end"]) & placed]
     if genes.empty:
         raise InputError(f"{source} has no genes with a name and a position. Check the file.")
 
     start, end = _positions(genes["start"], source), _positions(genes["end"], source)
-    if _plain(table.columns[columns["start"]]) not in _ZERO_BASED:
+    if plain_heading(table.columns[columns["start"]]) not in _ZERO_BASED:
         start = (start - 1).clip(lower=0)
     _refuse(end <= start, genes["name"], source, "a gene that ends before it starts")
     _refuse(genes["chrom"] == "", genes["name"], source, "a gene without a chromosome")
@@ -123,10 +119,11 @@ def read_annotation(source: Annotation) -> pd.DataFrame:
     if (head := read_head(source)) and is_gff(head[0]):
         return _normalise(read_gff(source), str(source))
     rows = read_rows(source)
-    if rows.shape[1] >= 3 and not _find_columns(rows.iloc[0]) and rows.iloc[0, 1].isdigit():
-        bed = rows.iloc[:, :6]
-        return _normalise(bed.set_axis(_BED[: bed.shape[1]], axis=1), str(source))
-    return _normalise(with_header(rows), str(source))
+    top = max(range(min(len(rows), 20)), key=lambda i: len(_find_columns(rows.iloc[i])))
+    headless = len(_find_columns(rows.iloc[top])) < 2
+    if headless and rows.shape[1] >= 3 and rows[1].str.match(r"\d").any():
+        return _normalise(rows.iloc[:, :6].set_axis(_BED[: rows.shape[1]], axis=1), str(source))
+    return _normalise(rows.iloc[top + 1 :].set_axis(list(rows.iloc[top]), axis=1), str(source))
 
 
 def annotation_from_var(var: pd.DataFrame) -> pd.DataFrame | None:
@@ -137,10 +134,10 @@ def annotation_from_var(var: pd.DataFrame) -> pd.DataFrame | None:
     columns = _find_columns(var.columns)
     if not set(_LOCATION) <= set(columns):
         return None
-    located = var.iloc[:, columns["start"]].notna()
+    located = _as_text(var.iloc[:, columns["start"]]) != ""
     stranded = _as_text(var.iloc[:, columns["strand"]]).isin(set(_STRANDS) - {".", "*"})
     if not (located & stranded).any():
         return None
     # Genes are named as the reference names them, so that every one of them matches.
-    genes = var.assign(**{"gene name": var.index})[located & stranded]
-    return _normalise(genes[["gene name", *var.columns.drop("gene name", "ignore")]], "`var`")
+    kept = [position for role, position in columns.items() if role != "name"]
+    return _normalise(var.iloc[:, kept][located & stranded], "the reference's `var`")

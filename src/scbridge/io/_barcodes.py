@@ -1,13 +1,13 @@
 """Cell barcodes: lists of them, tables of labels, and matching them between files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from scbridge._checks import InputError, show
-from scbridge.io._text import MISSING, FilePath, read_rows, with_header
+from scbridge.io._text import MISSING, FilePath, plain_heading, read_rows
 
 __all__ = ["decorations", "match_barcodes", "read_barcodes", "read_labels"]
 
@@ -85,7 +85,45 @@ def read_barcodes(path: FilePath) -> pd.Index:
     return pd.Index(names.unique())
 
 
-def read_labels(path: FilePath, barcodes: Iterable[str]) -> pd.DataFrame:
+def _split_table(rows: pd.DataFrame, cells: pd.Index) -> tuple[pd.Series, pd.DataFrame]:
+    """Separate the barcodes from the other columns, and name those by the header, if any."""
+    scores = {c: rows[c][rows[c].isin(cells)].nunique() for c in rows.columns}
+    if not any(scores.values()):
+        scores = {c: rows[c][_has_bases(rows[c])].nunique() for c in rows.columns}
+    key = max(scores, key=lambda c: (scores[c], rows[c].iloc[0].lower() == "barcode"))
+    names, labels = rows[key], rows.drop(columns=key)
+    is_cell = _has_bases(names)
+    if is_cell.mean() < 0.5:  # names such as "cell_1": only the first row can be a header
+        is_cell = pd.Series(True, index=names.index)
+        labelled_alike = labels.iloc[1:].eq(labels.iloc[0]).any(axis=None)
+        is_cell.iloc[0] = bool(labelled_alike and not _HEADING.fullmatch(names.iloc[0]))
+    is_cell |= names.isin(cells)
+    headings = ["cell_type", *(f"cell_type_{number}" for number in range(2, rows.shape[1]))]
+    if len(above := labels[~is_cell.cummax()]):
+        header = above.loc[(above != "").sum(axis=1).iloc[::-1].idxmax()]
+        if (header != "").any():
+            labels, headings = labels.loc[:, header != ""], list(header[header != ""])
+    labels = labels[is_cell].set_axis(headings, axis=1)
+    return names[is_cell], labels.mask(labels.isin(MISSING))
+
+
+def _select(labels: pd.DataFrame, keys: list[str], path: FilePath) -> pd.DataFrame:
+    if len(keys) == labels.shape[1] == 1:
+        return labels.set_axis(keys, axis=1)
+    chosen = []
+    for key in keys:
+        alike = [column for column in labels if plain_heading(column) == plain_heading(key)]
+        if key not in alike and len(alike) != 1:
+            raise InputError(
+                f"{path} has no column {key!r}. Name one of {show(labels.columns, 20)} instead."
+            )
+        chosen.append(key if key in alike else alike[0])
+    return labels[chosen].set_axis(keys, axis=1)
+
+
+def read_labels(
+    path: FilePath, barcodes: Iterable[str], *, keys: str | Sequence[str] | None = None
+) -> pd.DataFrame:
     """Read a CSV or TSV that gives labels by barcode.
 
     Parameters
@@ -95,41 +133,30 @@ def read_labels(path: FilePath, barcodes: Iterable[str]) -> pd.DataFrame:
         header, the labels are named `cell_type`, then `cell_type_2` and so on.
     barcodes
         The cells to label, such as `adata.obs_names`.
+    keys
+        The columns to return, by default all. `"cell_type"` also finds `Cell Type`, and a
+        single key finds the file's only column of labels, whatever its name.
 
     Returns
     -------
-    The other columns as categories of text, one row for each of `barcodes`, in order. Labels
-    that are blank or `NA`, and those of cells that the file lacks, are missing.
+    Categories of text, one row for each of `barcodes`, in order. Labels that are blank or `NA`,
+    and those of cells that the file lacks, are missing.
     """
     cells = pd.Index(list(barcodes)).astype(str)
     rows = read_rows(path)
     if rows.shape[1] < 2:
         raise InputError(f"{path} has one column. Give a column of barcodes and one of labels.")
-    # Whole columns are matched loosely only when none matches as it stands.
-    scores = {c: rows[c][rows[c].isin(cells)].nunique() for c in rows.columns}
-    if not any(scores.values()):
-        scores = {c: rows[c][_has_bases(rows[c])].nunique() for c in rows.columns}
-    key = max(scores, key=lambda c: (rows[c].iloc[0].lower() == "barcode", scores[c]))
-
-    first = rows[key].iloc[0]
-    if _SEQUENCE.search(first) or (first in cells and first != "0") or first == "0" == cells[0]:
-        numbers = range(2, rows.shape[1])
-        labels = rows.drop(columns=key)
-        labels.columns = ["cell_type", *(f"cell_type_{number}" for number in numbers)]
-    else:
-        labels = with_header(rows.drop(columns=key))
-        labels = labels.loc[:, (labels.columns != "") | (labels.shape[1] == 1)]
-        labels = labels.rename(columns={"": "cell_type"})
-        if labels.columns.has_duplicates:
-            repeated = show(labels.columns[labels.columns.duplicated()])
-            raise InputError(f"{path} has several columns named {repeated}. Rename them.")
-    labels = labels.mask(labels.isin(MISSING))
-    names = rows[key][labels.index]
+    names, labels = _split_table(rows, cells)
+    if labels.columns.has_duplicates:
+        repeated = show(labels.columns[labels.columns.duplicated()])
+        raise InputError(f"{path} has several columns named {repeated}. Rename them.")
+    if keys is not None:
+        labels = _select(labels, [keys] if isinstance(keys, str) else list(keys), path)
 
     if list(names) != list(cells):
-        if _has_bases(names).mean() > 0.5:
-            names = names[_has_bases(names) | names.isin(cells)]  # without notes and totals
-        names = names[(names != "") & ~labels.loc[names.index].assign(**{"": names}).duplicated()]
+        both = pd.concat([names, labels], axis=1, ignore_index=True)
+        distinct = (names != "") & ~both.duplicated()
+        names, labels = names[distinct], labels[distinct]
         if names.duplicated().any() or cells.has_duplicates:
             repeated = show([*names[names.duplicated()], *cells[cells.duplicated()]])
             raise InputError(
@@ -139,8 +166,9 @@ def read_labels(path: FilePath, barcodes: Iterable[str]) -> pd.DataFrame:
         found = match_barcodes(cells, names)
         if not (found >= 0).any():
             raise InputError(
-                f"No barcode in {path} ({show(names[:3])}) is among the cells ({show(cells[:3])})."
-                " Check that it is for this data set, and spell the barcodes as the data do."
+                f"No barcode in {path} ({show(names.iloc[:3])}) is among the cells "
+                f"({show(cells[:3])}). Check that it is for this data set, and spell the barcodes "
+                "as the data do."
             )
-        labels = labels.loc[names.index].reset_index(drop=True).reindex(found)
+        labels = labels.reset_index(drop=True).reindex(found)
     return labels.set_axis(cells).astype("category")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numba
 import numpy as np
-import pandas as pd
 
 from scbridge._checks import InputError
 from scbridge.io._text import FilePath, existing, open_bytes, read_head
@@ -15,7 +14,7 @@ __all__ = ["BARCODE", "CHROM", "END", "START", "FragmentReader", "is_fragments"]
 
 CHROM, START, END, BARCODE = range(4)
 
-CHUNK_BYTES = 2**24
+CHUNK_BYTES = 2**23
 MAX_LINE_BYTES = 2**16
 MAX_POSITION = 2**31 - 1
 MAX_BARCODES = 20_000_000
@@ -88,31 +87,55 @@ def _parse(text: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> tuple[int
     return count, lines, -1
 
 
+@numba.njit(cache=True, nogil=True)
+def _look_up(
+    digests: np.ndarray, values: np.ndarray, table: np.ndarray, known: int, offsets: np.ndarray
+) -> int:
+    """Replace each of `values` with its digest's number in a hash table, adding what is new.
+
+    The replaced value of each new digest goes to `offsets`. Returns how many are new.
+    """
+    mask, new = np.uint64(len(table) - 1), 0
+    for i, digest in enumerate(digests):
+        slot = (digest ^ (digest >> np.uint64(32))) & mask
+        while table[slot, 1] and table[slot, 0] != digest:
+            slot = (slot + np.uint64(1)) & mask
+        if not table[slot, 1]:
+            offsets[new] = values[i]
+            new += 1
+            table[slot, 0], table[slot, 1] = digest, known + new
+        values[i] = table[slot, 1] - np.uint64(1)
+    return new
+
+
 class _Names:
     """Numbers names in the order of their first appearance, telling them apart by 64-bit hash."""
 
     def __init__(self, what: str, limit: int) -> None:
         self.names: list[str] = []
-        self._digests = pd.Index([], dtype=np.uint64)
+        self._table = np.zeros((1, 2), np.uint64)  # a digest and its number plus one, or zeros
         self._what, self._limit = what, limit
 
-    def number(self, digests: np.ndarray, offsets: np.ndarray, text: bytes) -> np.ndarray:
-        codes, distinct = pd.factorize(digests)
-        numbers = self._digests.get_indexer(distinct)
-        if (new := numbers < 0).any():
-            if len(self.names) + new.sum() > self._limit:
-                raise InputError(
-                    f"There are over {self._limit:,} {self._what}, the limit. Check that the "
-                    "columns are chromosome, start, end and cell barcode."
-                )
-            where = np.empty(len(distinct), np.int64)
-            where[codes] = offsets
-            numbers[new] = len(self.names) + np.arange(new.sum())
-            self._digests = self._digests.append(pd.Index(distinct[new]))
-            for at in where[new].tolist():
-                name = text[at : text.index(b"\n", at)].partition(b"\t")[0]
-                self.names.append(name.decode("utf-8", "replace").removesuffix("\r"))
-        return numbers[codes]
+    def _make_room(self, size: int) -> None:
+        if 1.5 * size > len(self._table):
+            old = self._table[self._table[:, 1] > 0]
+            self._table = np.zeros((2 ** (2 * size).bit_length(), 2), np.uint64)
+            unused = np.empty(len(old), np.int32)
+            _look_up(old[np.argsort(old[:, 1]), 0], unused, self._table, 0, unused)
+
+    def number(self, digests: np.ndarray, values: np.ndarray, text: bytes) -> None:
+        """Replace `values`, the offsets of names in `text`, with the names' numbers."""
+        self._make_room(len(self.names) + len(digests))
+        offsets = np.empty(len(digests), np.int32)
+        new = _look_up(digests, values, self._table, len(self.names), offsets)
+        if len(self.names) + new > self._limit:
+            raise InputError(
+                f"There are over {self._limit:,} {self._what}, the limit. Check that the "
+                "columns are chromosome, start, end and cell barcode."
+            )
+        for at in offsets[:new].tolist():
+            name = text[at : text.index(b"\n", at)].partition(b"\t")[0]
+            self.names.append(name.decode("utf-8", "replace").removesuffix("\r"))
 
 
 def _check_bgzf_end(path: Path) -> None:
@@ -169,8 +192,8 @@ class FragmentReader:
                 )
             if count:
                 rows, digests = rows[:count], digests[:, :count]
-                rows[:, CHROM] = self._chromosomes.number(digests[0], rows[:, CHROM], text)
-                rows[:, BARCODE] = self._barcodes.number(digests[1], rows[:, BARCODE], text)
+                self._chromosomes.number(digests[0], rows[:, CHROM], text)
+                self._barcodes.number(digests[1], rows[:, BARCODE], text)
                 yield rows
         if not self.barcodes:
             raise InputError(f"{self.path} holds no fragments. Check the path.")

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,9 +22,9 @@ __all__ = [
     "FilePath",
     "existing",
     "open_bytes",
+    "plain_heading",
     "read_head",
     "read_rows",
-    "with_header",
 ]
 
 FilePath = str | PathLike[str]
@@ -74,17 +76,37 @@ def _read_text(path: FilePath) -> str:
     ).best()
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8).")
-    return str(text)
+    return unicodedata.normalize("NFC", str(text)).replace("\xa0", " ")
 
 
 def _split(text: str, delimiter: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
 
 
-def _shape(text: str, delimiter: str) -> int:
-    """Score a delimiter by the rows that it splits into the same number of fields."""
-    widths = Counter(len(row) for row in _split(text[:100_000], delimiter) if len(row) > 1)
-    return max(widths.values(), default=0)
+def _delimiter(text: str) -> str:
+    """Choose the delimiter that splits the most rows into the same number of fields."""
+    lines = [line.strip(" ") for line in text[:100_000].splitlines() if line.strip()]
+    scores = {}
+    for delimiter in "\t,;| ":
+        rows = _split("\n".join(lines), delimiter)
+        scores[delimiter] = max(Counter(len(r) for r in rows if len(r) > 1).values(), default=0)
+    spaced = scores.pop(" ") > len(lines) / 2 >= max(scores.values())  # names hold spaces too
+    return " " if spaced else max(scores, key=scores.__getitem__)
+
+
+def _drop_titles(rows: dict[int, list[str]]) -> None:
+    """Remove the lines of one value above a table of several columns, and align its header."""
+    sample = list(rows.items())[:1000]
+    width = Counter(len(row) for _, row in sample).most_common(1)[0][0]
+    if sum(len(row) - row.count("") > 1 for _, row in sample) < len(sample) / 2:
+        return
+    for number, row in sample:
+        if row[0] and not any(row[1:]):
+            del rows[number]
+            continue
+        if len(row) == width - 1:
+            rows[number] = ["", *row]  # R gives its row names no heading
+        return
 
 
 def read_rows(path: FilePath) -> pd.DataFrame:
@@ -93,34 +115,22 @@ def read_rows(path: FilePath) -> pd.DataFrame:
     Empty rows and columns are left out, and so are titles and comments above the table.
     """
     text = _read_text(path)
-    lines = len(text[:100_000].split("\n")) - text[:100_000].count("\n\n")
     try:
-        scores = {delimiter: _shape(text, delimiter) for delimiter in "\t,;|"}
-        delimiter = max(scores, key=scores.__getitem__)
-        if not scores[delimiter] and _shape(text, " ") > lines / 2:
-            delimiter = " "
         rows = {
             number: cells
-            for number, row in enumerate(_split(text, delimiter), start=1)
+            for number, row in enumerate(_split(text, _delimiter(text)), start=1)
             if any(cells := [cell.strip() for cell in row])
         }
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Check its quotes.") from error
     if not rows:
         raise InputError(f"{path} is empty. Check the path.")
-    width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    for number, row in list(rows.items())[:-1]:
-        filled = [cell for cell in row if cell]
-        if width > 2 and len(row) == width - 1 and len(filled) > 1:
-            rows[number] = ["", *row]  # R gives its row names no heading
-        if len(filled) > 1 or width == 1 or not row[0]:
-            break
-        del rows[number]
+    _drop_titles(rows)
     table = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).fillna("")
     table = table.loc[:, (table != "").any()]
     return table.set_axis(range(table.shape[1]), axis=1)
 
 
-def with_header(rows: pd.DataFrame) -> pd.DataFrame:
-    """Name the columns by the first row."""
-    return rows.iloc[1:].set_axis(list(rows.iloc[0]), axis=1)
+def plain_heading(heading: object) -> str:
+    """Spell a column's name in lower case, without spaces or punctuation."""
+    return re.sub(r"[\W_]", "", str(heading).lower())

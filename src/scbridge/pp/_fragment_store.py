@@ -14,7 +14,7 @@ __all__ = ["FragmentStore"]
 
 MAX_GENOME = 10**11
 
-_GROUPS = 256  # the cells of one group are counted together
+_GROUPS = 32  # the cells of one group are counted together
 _BIN_BITS = 12  # intervals are looked up by bins of 4,096 bases
 
 
@@ -78,7 +78,7 @@ def _index(intervals: pd.DataFrame, extents: np.ndarray) -> tuple[np.ndarray, ..
     bins = np.arange(len(interval)) + (low - (np.cumsum(spans) - spans))[interval]
     edges = np.concatenate([[0], np.cumsum(np.bincount(bins, minlength=first_bin[-1]))])
     entries = np.column_stack([start, end, feature]).astype(np.int32)
-    return first_bin, edges, entries[interval[np.argsort(bins, kind="stable")]]
+    return first_bin, edges.astype(np.int32), entries[interval[np.argsort(bins, kind="stable")]]
 
 
 class FragmentStore:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from scbridge._checks import InputError, show
 from scbridge.io._annotation import Annotation, read_annotation
+from scbridge.io._text import plain_heading
 
 __all__ = ["BIOTYPES", "MAX_LENGTH", "UPSTREAM", "GeneWindows", "gene_windows"]
 
@@ -37,8 +38,7 @@ def gene_windows(
     genes = read_annotation(annotation)
     if biotypes is not None and (genes["biotype"] != "").any():
         wanted = [biotypes] if isinstance(biotypes, str) else list(biotypes)
-        kinds = genes["biotype"].str.lower().str.replace(r"[ -]", "_", regex=True)
-        kept = kinds.isin([kind.lower() for kind in wanted])
+        kept = genes["biotype"].map(plain_heading).isin([plain_heading(kind) for kind in wanted])
         if not kept.any():
             raise InputError(
                 f"The annotation has no genes of type {show(wanted)}, only "

@@ -53,7 +53,7 @@ def are_intervals(names: Iterable[str]) -> bool:
 
 def interval_names(intervals: pd.DataFrame) -> pd.Index:
     """Name each interval `chrom:start-end`."""
-    rows = zip(intervals["chrom"], intervals["start"], intervals["end"], strict=True)
+    rows = zip(*(intervals[key].tolist() for key in ("chrom", "start", "end")), strict=True)
     return pd.Index([f"{chrom}:{start}-{end}" for chrom, start, end in rows])
 
 
