@@ -1,0 +1,130 @@
+"""Other tools for label transfer, each a function of a task and a seed."""
+
+import os
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import harmonypy
+import numpy as np
+import pandas as pd
+import scanpy as sc
+from data import LABELS_KEY, Task, data_folder
+from features import (
+    N_VARIABLE,
+    log_normalize,
+    principal_components,
+    shared_counts,
+    stack,
+    standardize,
+    variable_genes,
+)
+from scipy import sparse
+from scoring import Outcome
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+
+
+def harmony(task: Task, seed: int, *, variable: bool = False) -> Outcome:
+    """Take 50 PCs of the shared or variable genes, run Harmony, and let 10 neighbours vote."""
+    reference, query = _normalized(task, variable=variable)
+    components = principal_components(reference, query, n_components=50, seed=seed)
+    sides = np.repeat(["reference", "query"], [reference.shape[0], query.shape[0]])
+    corrected = harmonypy.run_harmony(
+        components,
+        pd.DataFrame({"side": sides}),
+        "side",
+        random_state=seed,
+        verbose=False,
+        ncores=int(os.environ.get("OMP_NUM_THREADS", 0)),
+    ).Z_corr
+    return _vote(task, *np.split(np.asarray(corrected, np.float32), [reference.shape[0]]))
+
+
+def logistic(task: Task, seed: int, *, variable: bool = False) -> Outcome:
+    """Fit a logistic regression to the reference, with each side standardised on its own."""
+    (reference, reference_offset), (query, query_offset) = map(
+        standardize, _normalized(task, variable=variable)
+    )
+    classifier = LogisticRegression(max_iter=1_000, random_state=seed)
+    classifier.fit(reference.toarray() - reference_offset, _labels(task))
+    return _from_probabilities(
+        classifier.predict_proba(query.toarray() - query_offset), classifier.classes_
+    )
+
+
+def scanvi(task: Task, seed: int) -> Outcome:
+    """Train scVI and then scANVI on variable genes, as scvi-tools' integration tutorial does."""
+    import scvi  # Here, so that the other peers' memory can be measured without it.
+
+    scvi.settings.seed = seed
+    adata = stack(*shared_counts(task))
+    adata.obs["label"] = np.concatenate([_labels(task), np.full(task.query.n_obs, "Unknown")])
+    if adata.n_vars > N_VARIABLE:
+        sc.pp.highly_variable_genes(
+            adata, flavor="seurat_v3", n_top_genes=N_VARIABLE, batch_key="side", subset=True
+        )
+    options = {"accelerator": "cpu", "enable_progress_bar": False}
+    scvi.model.SCVI.setup_anndata(adata, batch_key="side")
+    unsupervised = scvi.model.SCVI(adata, n_layers=2, n_latent=30, gene_likelihood="nb")
+    unsupervised.train(**options)
+    model = scvi.model.SCANVI.from_scvi_model(unsupervised, "Unknown", labels_key="label")
+    model.train(max_epochs=20, n_samples_per_label=100, **options)
+
+    n_reference = task.reference.n_obs
+    probabilities = model.predict(soft=True).iloc[n_reference:]
+    return _from_probabilities(
+        probabilities.to_numpy(),
+        probabilities.columns.to_numpy(),
+        *np.split(model.get_latent_representation(), [n_reference]),
+    )
+
+
+def glue(task: Task, seed: int) -> Outcome:
+    """Embed RNA and peaks with GLUE, in its own environment, and let 10 neighbours vote."""
+    python = os.environ.get("SCBRIDGE_GLUE_PYTHON")
+    if not python:
+        raise RuntimeError(
+            "Set SCBRIDGE_GLUE_PYTHON to the interpreter of an environment made from "
+            "benchmarks/glue-requirements.txt."
+        )
+    genes = data_folder() / "formats" / "genes" / f"{task.genome}.tsv.gz"
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        task.reference.write_h5ad(folder / "rna.h5ad")
+        task.peaks.write_h5ad(folder / "peaks.h5ad")
+        script = Path(__file__).with_name("glue.py")
+        subprocess.run([python, script, folder, genes, f"--seed={seed}"], check=True)
+        return _vote(task, np.load(folder / "rna.npy"), np.load(folder / "peaks.npy"))
+
+
+def _labels(task: Task) -> np.ndarray:
+    return task.reference.obs[LABELS_KEY].to_numpy(str)
+
+
+def _normalized(task: Task, *, variable: bool) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
+    reference, query = map(log_normalize, shared_counts(task))
+    if variable:
+        genes = variable_genes(reference, query)
+        return reference[:, genes], query[:, genes]
+    return reference, query
+
+
+def _vote(task: Task, reference: np.ndarray, query: np.ndarray) -> Outcome:
+    classifier = KNeighborsClassifier(10).fit(reference, _labels(task))
+    probabilities = classifier.predict_proba(query)
+    return _from_probabilities(probabilities, classifier.classes_, reference, query)
+
+
+def _from_probabilities(
+    probabilities: np.ndarray,
+    classes: np.ndarray,
+    reference: np.ndarray | None = None,
+    query: np.ndarray | None = None,
+) -> Outcome:
+    return Outcome(
+        labels=classes[probabilities.argmax(axis=1)],
+        confidence=probabilities.max(axis=1),
+        reference_embedding=reference,
+        query_embedding=query,
+    )
