@@ -110,11 +110,14 @@ def load(name: str) -> Task:
     source = DATASETS[name]
     folder = data_folder() / source.folder
     query = ad.read_h5ad(folder / source.query)
+    peaks = ad.read_h5ad(folder / source.peaks) if source.peaks else None
+    if source.paired:  # Equal barcodes would tie each query cell to its label in the reference.
+        query.obs_names = peaks.obs_names = [f"query_{row}" for row in range(query.n_obs)]
     return Task(
         name=name,
         reference=ad.read_h5ad(folder / source.reference),
         query=_unlabelled(query),
-        peaks=_unlabelled(ad.read_h5ad(folder / source.peaks)) if source.peaks else None,
+        peaks=None if peaks is None else _unlabelled(peaks),
         truth=query.obs[LABELS_KEY].astype(str),
         assay=source.assay,
         orthologs=pd.read_csv(folder / source.orthologs) if source.orthologs else None,

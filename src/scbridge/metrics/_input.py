@@ -11,6 +11,11 @@ from scbridge._checks import InputError
 
 def check_same_cells(**arguments: Any) -> None:
     """Require one entry for each cell in every argument, in the same order where that shows."""
+    for name, values in arguments.items():
+        if np.ndim(values) == 0:
+            raise InputError(
+                f"`{name}` is {values!r}. Pass the values themselves, such as a column of `obs`."
+            )
     sizes = {name: np.shape(values)[0] for name, values in arguments.items()}
     if len(set(sizes.values())) > 1:
         found = " and ".join(f"`{name}` has {size:,}" for name, size in sizes.items())
