@@ -1,5 +1,7 @@
 """Gene coordinates from GTF, GFF3, BED or a table, in one form."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,7 @@ from scbridge.io._text import MISSING, FilePath, plain_heading, read_head, read_
 
 __all__ = ["Annotation", "annotation_from_var", "read_annotation"]
 
-Annotation = FilePath | pd.DataFrame
+Annotation: TypeAlias = FilePath | pd.DataFrame
 
 # Headings in lower case without punctuation, the most specific first.
 _HEADINGS = {

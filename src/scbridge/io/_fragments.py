@@ -55,7 +55,9 @@ def _position(text: np.ndarray, at: np.uint64) -> tuple[int, np.uint64]:
 
 
 @numba.njit(cache=True, nogil=True)
-def _parse(text: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> tuple[int, int, int]:
+def _parse(
+    text: np.ndarray, rows: np.ndarray, digests: np.ndarray
+) -> tuple[int, int, int | np.int64]:
     """Parse lines, the last of which ends in a line break.
 
     Fills `rows`, with offsets into `text` for the two names, and `digests` with their hashes.
@@ -69,13 +71,13 @@ def _parse(text: np.ndarray, rows: np.ndarray, digests: np.ndarray) -> tuple[int
         if text[at] != _HASH and not blank:
             chrom, at = _name(text, at)
             if at == line or text[at] != _TAB:
-                return count, lines, int(line)
+                return count, lines, np.int64(line)
             start, at = _position(text, at + one)
             end, name = _position(text, at)
             barcode, at = _name(text, name)
             last = text[at] == _NEWLINE or (text[at] == _RETURN and text[at + one] == _NEWLINE)
             if start < 0 or end < start or at == name or not (last or text[at] == _TAB):
-                return count, lines, int(line)
+                return count, lines, np.int64(line)
             rows[count, CHROM], rows[count, BARCODE] = line, name
             rows[count, START], rows[count, END] = start, end
             digests[0, count], digests[1, count] = chrom, barcode

@@ -21,7 +21,8 @@ _R_SUFFIXES = {".rds", ".rda", ".rdata", ".robj", ".qs", ".qs2", ".h5seurat"}
 # Notices about a file's age, repeated gene symbols (summed later) and mudata's own future.
 NOISE = (
     ".*names are not unique|.*Moving element from|.*without encoding metadata|"
-    ".*Cannot join columns|.*From 0.4 .update|.*not created by muon|.*Duplicated .*_names"
+    ".*Cannot join columns|.*From 0.4 .update|.*not created by muon|.*very old version|"
+    ".*Duplicated .*_names"
 )
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 
-import anndata
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -73,10 +72,10 @@ def _stack(parts: dict[str, AnnData]) -> AnnData:
             f"The samples {show(parts)} list different features, so they were counted against "
             "different references. Run Cell Ranger with one reference for all of them."
         )
-    study = anndata.concat(list(parts.values()))
-    study.var = first.var
-    study.obs["sample"] = pd.Categorical(study.obs["sample"], categories=list(parts))
-    return study
+    # anndata.concat refuses repeated gene symbols, which 10x references have.
+    obs = pd.concat([part.obs for part in parts.values()])
+    obs["sample"] = pd.Categorical(obs["sample"], categories=list(parts))
+    return AnnData(sparse.vstack([p.X for p in parts.values()], "csr"), obs=obs, var=first.var)
 
 
 def _sum_on_shared(matrices: dict[str, AnnData], merged: pd.DataFrame) -> dict[str, AnnData]:

@@ -1,6 +1,7 @@
 """Cell Ranger's matrices and folders."""
 
 import csv
+import os
 import re
 from pathlib import Path
 
@@ -96,6 +97,11 @@ def read_mtx(matrix: Path) -> AnnData:
     obs = pd.DataFrame(index=_read_tsv(_companion(matrix, "barcodes.tsv"))[0].to_numpy())
     with open_bytes(matrix) as file:
         counts = mmread(file)
+    if matrix.suffix == ".mtx":  # a cut within the last number leaves a valid file
+        with matrix.open("rb") as plain:
+            plain.seek(-1, os.SEEK_END)
+            if plain.read() != b"\n":
+                raise InputError(f"{matrix} is truncated. Copy or download it again.")
     if counts.shape != (len(var), len(obs)):
         raise InputError(
             f"{matrix} has {counts.shape[0]:,} features and {counts.shape[1]:,} cells, but the "

@@ -13,7 +13,8 @@ from typing import BinaryIO, cast
 
 import charset_normalizer
 import pandas as pd
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 
 from scbridge._checks import InputError
 
@@ -48,7 +49,7 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
             yield cast(BinaryIO, igzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, IsalError) as error:
         raise InputError(
             f"{path} is truncated or damaged ({error}). Copy or download it again."
         ) from error

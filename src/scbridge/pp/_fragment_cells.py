@@ -26,9 +26,7 @@ _HOW_TO_MAP = (
 
 def listed_cells(barcodes: Barcodes) -> pd.Series:
     """Give the barcode of each cell, indexed by the cell's name."""
-    if isinstance(barcodes, str | PathLike):
-        barcodes = read_barcodes(barcodes)
-    names = list(barcodes)
+    names = list(read_barcodes(barcodes) if isinstance(barcodes, str | PathLike) else barcodes)
     values = list(barcodes.values()) if isinstance(barcodes, Mapping) else names
     cells = pd.Series(map(str, values), index=list(map(str, names)), dtype=object)
     if cells.empty:

@@ -159,6 +159,10 @@ def count_fragments(
     """
     if tile_size is not None and tile_size < 1:
         raise InputError(f"`tile_size` must be at least 1, not {tile_size}.")
+    if annotation is None and peaks is None and tile_size is None:
+        raise InputError(
+            "There is nothing to count on. Give `annotation`, `peaks` or `tile_size`."
+        )
     reader = FragmentReader(fragments)
     genes = None
     if annotation is not None:

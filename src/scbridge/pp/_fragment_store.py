@@ -40,13 +40,12 @@ def _group(rows: np.ndarray, totals: np.ndarray, extents: np.ndarray) -> tuple[n
 def _overlaps(
     rows: np.ndarray,
     cell_of: np.ndarray,
-    first_bin: np.ndarray,
-    bin_edges: np.ndarray,
-    entries: np.ndarray,
+    index: tuple[np.ndarray, ...],
     n_features: int,
     pairs: np.ndarray,
 ) -> int:
     """Count the (cell, feature) pairs of overlaps, and write those that fit into `pairs`."""
+    first_bin, bin_edges, entries = index
     counted = np.full(n_features, -1, np.int32)  # the fragment that each feature last counted
     count = 0
     for i in range(len(rows)):
@@ -132,7 +131,7 @@ class FragmentStore:
             cell_of = np.full(len(self.totals) // _GROUPS + 1, -1, np.int32)
             cell_of[barcodes[cells] // _GROUPS] = np.arange(len(cells))
             rows = self._read([(at[group], at[group + 1]) for at in self._edges]).reshape(-1, 4)
-            while (n := _overlaps(rows, cell_of, *index, n_features, pairs)) > pairs.shape[1]:
+            while (n := _overlaps(rows, cell_of, index, n_features, pairs)) > pairs.shape[1]:
                 pairs = np.empty((2, 2 * n), np.int32)
             block = sparse.csr_matrix(
                 (np.ones(n, np.float32), tuple(pairs[:, :n])), shape=(len(cells), n_features)
