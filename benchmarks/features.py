@@ -33,6 +33,14 @@ def log_normalize(counts: sparse.csr_matrix) -> sparse.csr_matrix:
     return values
 
 
+def normalize_for(assay: str, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+    """Take centred log-ratios of proteins, and log-normalise anything else."""
+    if assay != "protein":
+        return log_normalize(counts)
+    values = np.log1p(sparse.csr_matrix(counts, dtype=np.float32).toarray())
+    return sparse.csr_matrix(values - values.mean(axis=1, keepdims=True))
+
+
 def variable_genes(*sides: sparse.csr_matrix) -> np.ndarray:
     """Mark the 2,000 genes that scanpy finds most variable within log-normalised `sides`."""
     if sides[0].shape[1] <= N_VARIABLE:

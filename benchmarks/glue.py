@@ -67,6 +67,8 @@ def main() -> None:
     model = scglue.models.fit_SCGLUE(
         modalities,
         guidance.subgraph(variable).copy(),
+        # After a short trial no clusters match yet, and the balancing weights would be NaN.
+        skip_balance=bool(args.max_epochs),
         init_kws={"random_seed": args.seed},
         fit_kws=fit_options,
     )

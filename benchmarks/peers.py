@@ -12,7 +12,7 @@ import scanpy as sc
 from data import LABELS_KEY, Task, data_folder
 from features import (
     N_VARIABLE,
-    log_normalize,
+    normalize_for,
     principal_components,
     shared_counts,
     stack,
@@ -103,7 +103,7 @@ def _labels(task: Task) -> np.ndarray:
 
 
 def _normalized(task: Task, *, variable: bool) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
-    reference, query = map(log_normalize, shared_counts(task))
+    reference, query = (normalize_for(task.assay, counts) for counts in shared_counts(task))
     if variable:
         genes = variable_genes(reference, query)
         return reference[:, genes], query[:, genes]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from data import LABELS_KEY, Task
-from features import log_normalize, principal_components, variable_genes
+from features import normalize_for, principal_components, variable_genes
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
@@ -84,5 +84,5 @@ def own_structure(task: Task) -> np.ndarray:
     if task.peaks is not None:
         weights = TfidfTransformer().fit_transform((task.peaks.X > 0).astype(np.float32))
         return normalize(TruncatedSVD(30, random_state=0).fit_transform(weights)[:, 1:])
-    values = log_normalize(task.query.X)
+    values = normalize_for(task.assay, task.query.X)
     return principal_components(values[:, variable_genes(values)], n_components=30, seed=0)
