@@ -1,0 +1,56 @@
+"""Turning a network's scores into probabilities, without any query label.
+
+Each cell is labelled twice, from complementary halves of its features. Two independent calls that
+are each right with probability p agree with probability of about p², so the root of their
+agreement estimates the accuracy. Half the features do a little worse than all of them, which
+leaves room for errors that both halves share.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import softmax
+
+from scbridge._align.discriminant import Discriminant
+
+#: The largest inverse temperature, and the least. A network is never made much bolder.
+_RANGE = (0.02, 1.5)
+
+
+@dataclass
+class Calibration:
+    """An inverse temperature, which is lower for shallower cells."""
+
+    sharpness: float
+    expected_accuracy: float
+
+    def __call__(self, logits: np.ndarray, depth: np.ndarray) -> np.ndarray:
+        """Give cells × types probabilities."""
+        factor = self.sharpness * np.clip(depth, 0.01, 2) ** 0.5
+        return softmax(logits * factor[:, None], axis=1).astype(np.float32)
+
+
+def fit_calibration(
+    logits: np.ndarray,
+    depth: np.ndarray,
+    own: np.ndarray,
+    halves: list[tuple[np.ndarray, np.ndarray]],
+) -> Calibration:
+    """Match the mean confidence to the accuracy that the `halves` of the cells' `own` view imply."""
+    judge = Discriminant.fit(own, softmax(logits, axis=1))
+
+    def calls(points: np.ndarray) -> np.ndarray:
+        return judge.logits(points, np.zeros(1)).argmax(axis=1)
+
+    agreement = np.mean([calls(first) == calls(second) for first, second in halves])
+    accuracy = float(np.sqrt(agreement))
+
+    def excess(sharpness: float) -> float:
+        return float(Calibration(sharpness, accuracy)(logits, depth).max(axis=1).mean() - accuracy)
+
+    low, high = _RANGE
+    sharpness = (
+        low if excess(low) >= 0 else high if excess(high) <= 0 else brentq(excess, low, high)
+    )
+    return Calibration(float(sharpness), accuracy)

@@ -1,0 +1,139 @@
+"""Where a query lies in the reference's space, without assuming the same mix of types.
+
+Each gene has an unknown offset between the assays, so a query can only be centred on its own
+mean, and that mean depends on which types it holds. Two things tell the mix: the arrangement of
+the query's cells, which must match that of some reference types, and its overall profile, which
+is noisy but is all that a sorted sample offers.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from scbridge._align.linalg import TINY, unit_rows
+from scbridge._align.projection import Projection
+
+_CELLS = 2_000
+_STEPS = 20
+#: The least gain between two assays of one kind, and the range of the share of a log fold change
+#: in expression that shows in accessibility. A gain near zero would let any mix fit any query.
+_MIN_GAIN = 0.6
+_CARRY_OVER = (0.25, 0.4)
+
+
+@dataclass
+class Profile:
+    """The query's mean profile beside each type's, less what overall abundance explains."""
+
+    residual: np.ndarray
+    contrasts: np.ndarray
+    min_gain: float
+
+    def agreement(self, mixes: np.ndarray) -> np.ndarray:
+        """Give, for each row of type shares, how well it explains the profile, as a z-score."""
+        return unit_rows(mixes @ self.contrasts.T) @ self.residual / (self.residual.std() + TINY)
+
+    def significance(self, mix: np.ndarray) -> float:
+        """Give a z-score that a few extreme genes cannot inflate."""
+        terms = (self.contrasts @ mix) * self.residual
+        return float(terms.sum() / (np.linalg.norm(terms) + TINY))
+
+
+def compare_profiles(
+    projection: Projection, means: np.ndarray, weights: np.ndarray, assay: str
+) -> Profile:
+    """Compare a query's mean normalised values, used with gene `weights`, to the reference."""
+    used = weights > 0
+    types, means, weights = projection.means[:, used], means[used], weights[used]
+    logged = projection.even and "protein" not in (assay, projection.assay)
+    if logged:  # accessibility scales a gene's own baseline, so compare fold changes
+        lifted = means + 0.3 * means.mean()
+        types, profile, emphasis = np.log(types + 0.3 * types.mean()), np.log(lifted), 1.0
+    else:
+        profile, emphasis = means * weights, weights[:, None]
+    level = projection.balance @ types
+    trend = np.vander(level - level.mean(), min(4, 1 + len(level) // 10)) * emphasis
+    both = np.column_stack([profile, (types - level).T * emphasis])
+    both -= trend @ np.linalg.lstsq(trend, both, rcond=None)[0]
+    found = Profile(both[:, 0], both[:, 1:], _MIN_GAIN)
+    if logged:
+        best = found.contrasts[:, found.agreement(np.eye(len(types))).argmax()]
+        carry_over = np.clip(best @ found.residual / (best @ best + TINY), *_CARRY_OVER)
+        basis = projection.basis[used, : projection.n_contrasts]
+        centroids = projection.centroids[:, : projection.n_contrasts]
+        expected = (found.contrasts * (lifted * weights)[:, None]).T @ basis
+        ratio = (expected * centroids).sum() / ((centroids**2).sum() + TINY)
+        found.min_gain = float(max(carry_over * ratio / (basis**2).sum(axis=0).mean(), 1e-3))
+    return found
+
+
+@dataclass
+class Composition:
+    """A query's centred scores are about ``gain * (centroid - shares @ centroids)``."""
+
+    shares: np.ndarray
+    gain: float
+    variance: float
+
+    def log_likelihood(
+        self, scores: np.ndarray, centroids: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give cells × types log-likelihoods and squared distances.
+
+        The gain varies by a tenth from cell to cell, which stretches each type along its offset.
+        """
+        offsets = self.gain * (centroids - self.shares @ centroids)
+        lengths = (offsets**2).sum(axis=1) + TINY
+        dots = scores @ offsets.T
+        distances = np.maximum((scores**2).sum(axis=1)[:, None] - 2 * dots + lengths, 0)
+        along = (dots - lengths) ** 2 / lengths
+        stretched = self.variance + 0.01 * lengths
+        across = (distances - along) / self.variance
+        return -(across + along / stretched + np.log(stretched / self.variance)) / 2, distances
+
+    def posterior(self, scores: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+        """Give cells × types probabilities."""
+        return softmax(
+            self.log_likelihood(scores, centroids)[0] + np.log(self.shares + 1e-4), axis=1
+        )
+
+
+def _climb(
+    scores: np.ndarray, centroids: np.ndarray, fit: Composition, min_gain: float
+) -> tuple[Composition, float]:
+    """Run expectation-maximisation, and score the result by how cleanly it assigns cells."""
+    n, width = scores.shape
+    for _ in range(_STEPS):
+        likelihood, distances = fit.log_likelihood(scores, centroids)
+        posterior = softmax(likelihood + np.log(fit.shares + 1e-4), axis=1)
+        shares = posterior.mean(axis=0)
+        offsets = centroids - shares @ centroids
+        gain = (posterior.T @ scores * offsets).sum() / (
+            n * shares @ (offsets**2).sum(axis=1) + TINY
+        )
+        variance = (posterior * distances).sum() / (n * width) + TINY
+        fit = Composition(shares, float(max(gain, min_gain)), float(variance))
+    joint = fit.log_likelihood(scores, centroids)[0] + np.log(fit.shares + TINY)
+    return fit, float(joint.max(axis=1).mean() - width / 2 * np.log(fit.variance))
+
+
+def estimate_composition(
+    scores: np.ndarray, centroids: np.ndarray, balance: np.ndarray, profile: Profile
+) -> Composition:
+    """Fit the mix, starting from a broad one and from the types that the profile suggests."""
+    scores = scores[:: max(1, len(scores) // _CELLS)].astype(np.float64)
+    pure = np.eye(len(centroids))
+    suggested = np.argsort(-profile.agreement(pure))[:3]
+    spread = np.sqrt(
+        (scores**2).sum(axis=1).mean() / (balance @ (centroids**2).sum(axis=1) + TINY)
+    )
+    gain, variance = max(spread, profile.min_gain), (scores**2).mean() / 2 + TINY
+    starts = [balance, *(0.98 * pure[suggested] + 0.02 * balance)]
+    climbs = [
+        _climb(scores, centroids, Composition(s, gain, variance), profile.min_gain) for s in starts
+    ]
+    support = np.maximum(profile.agreement(np.array([fit.shares for fit, _ in climbs])), 0) ** 2
+    # The profile is worth at most one nat a cell: it decides only where the arrangement cannot.
+    merit = np.array([score for _, score in climbs]) + support / (support.max() + 10)
+    return climbs[int(merit.argmax())][0]

@@ -1,0 +1,119 @@
+"""Finding groups of query cells that no reference type explains.
+
+One cell is too noisy to judge, so the query is cut into small clusters. A cluster differs from
+the others in some genes, and its assigned type predicts which. The cosine between the observed
+and the predicted differences is about the same for all clusters of known types, at a level set by
+the gap between the assays. Novelty is the share of that level that a cluster falls short by.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.special import softmax
+from sklearn.cluster import KMeans
+
+from scbridge._align import linalg
+from scbridge._align.adapter import Adapter, Cells
+from scbridge._align.linalg import TINY
+from scbridge._align.projection import Projection
+
+_MAX_CLUSTERS = 60
+_CELLS_PER_CLUSTER = 30
+_CLUSTERING_CELLS = 10_000
+#: Below both of these z-scores, nothing links the query to the reference.
+_MIN_STRUCTURE_Z, _MIN_PROFILE_Z = 3.0, 3.0
+
+
+@dataclass
+class Novelty:
+    """The novelty of each cluster, which cells inherit from the clusters near them."""
+
+    centres: np.ndarray
+    width: float
+    scores: np.ndarray
+    #: Clusters with similar genes share a group; group 0 is the most novel.
+    groups: np.ndarray
+    #: The cosine that clusters of known types reach, and its z-score against unrelated genes.
+    level: float
+    structure_z: float
+    #: Whether nothing links the query to the reference, which makes every cell novel.
+    failed: bool
+
+    def __call__(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give each cell's novelty and group."""
+        points = own[:, : self.centres.shape[1]].astype(np.float64)
+        closeness = (2 * points @ self.centres.T - (self.centres**2).sum(axis=1)) / self.width
+        return (softmax(closeness, axis=1) @ self.scores).astype(np.float32), self.groups[
+            closeness.argmax(axis=1)
+        ]
+
+
+def _pairwise(products: np.ndarray) -> np.ndarray:
+    """Turn the products of clusters' vectors into the products of their differences."""
+    own = np.diag(products)
+    return own[:, None] + own - products - products.T
+
+
+class Clusters:
+    """The clusters of one query, with their gene profiles, ready to judge any labelling."""
+
+    def __init__(self, projection: Projection, adapter: Adapter, cells: Cells, seed: int) -> None:
+        assert cells.counts is not None
+        points = cells.own[:, : adapter.n_structure]
+        sample = points[:: max(1, len(points) // _CLUSTERING_CELLS)]
+        n = min(
+            _MAX_CLUSTERS, len(points) // _CELLS_PER_CLUSTER + 2, len(np.unique(sample, axis=0))
+        )
+        kmeans = KMeans(n, n_init=1, max_iter=30, random_state=seed).fit(sample)
+        self.centres = kmeans.cluster_centers_.astype(np.float64)
+        self.width = float(2 * kmeans.inertia_ / sample.size + 1e-6)
+        self.members = linalg.one_hot(kmeans.predict(points), n)
+        self.profile_z, self.balance = adapter.profile_z, projection.balance
+
+        # Every gene counts here, since a new type's markers are not the reference's.
+        used = adapter.gene_spread > 0
+        ours, theirs = adapter.gene_spread[used], projection.spread[used]
+        damping = (1, 0.1) if projection.even else (3, 3)
+        values = adapter.normalizer(cells.counts)
+        slopes = (values.T @ points)[used] @ linalg.matrix_power(points.T @ points, -1, floor=1e-3)
+        self.profiles = self.centres @ slopes.T / (ours + damping[0] * ours.mean())
+        contrasts = projection.contrasts[:, used] / (theirs + damping[1] * theirs.mean())
+        self.observed = _pairwise(self.profiles @ self.profiles.T)
+        self.crossed, self.expected = self.profiles @ contrasts.T, contrasts @ contrasts.T
+        signal = (contrasts**2).sum(axis=0)
+        self.n_informative = signal.sum() ** 2 / ((signal**2).sum() + TINY)
+
+    def judge(self, probabilities: np.ndarray) -> Novelty:
+        """Score the clusters under cells × types `probabilities`."""
+        types = linalg.weighted_means(probabilities, self.members).astype(np.float64)
+        sizes = self.members.sum(axis=0)
+        predicted = np.maximum(_pairwise(types @ self.expected @ types.T), 0)
+        shared = _pairwise(self.crossed @ types.T)
+        # Compare each cluster with all the others, then more and more with those that fit.
+        base = weights = np.sqrt(sizes) / (types @ (types.T @ sizes) + 1) ** 0.25
+        for _ in range(4):
+            weights = weights / weights.sum()
+            seen, foreseen = np.maximum(self.observed @ weights, 0), predicted @ weights
+            cosines = shared @ weights / np.sqrt(seen * foreseen + TINY)
+            weights = base * (np.clip(cosines / max(cosines.max(), TINY), 0, 1) ** 4 + 1e-3)
+        level = float(np.quantile(cosines, 0.6, weights=weights, method="inverted_cdf"))
+        structure_z = level * float(np.sqrt(self.n_informative))
+
+        # A query of one type has no differences to compare, and so no evidence of novelty.
+        size = foreseen / (self.balance @ np.diag(self.expected) + TINY)
+        scores = np.clip(1 - cosines / max(level, 0.01), -1, 1) * size / (size + 0.1)
+        failed = structure_z < _MIN_STRUCTURE_Z and self.profile_z < _MIN_PROFILE_Z
+        if failed:
+            scores = np.ones_like(scores)
+        return Novelty(
+            self.centres, self.width, scores, self._group(scores), level, structure_z, failed
+        )
+
+    def _group(self, scores: np.ndarray) -> np.ndarray:
+        if len(scores) < 2:
+            return np.zeros(len(scores), dtype=int)
+        tree = linkage(linalg.unit_rows(self.profiles), "average")
+        groups = fcluster(tree, 0.8, "distance") - 1
+        peak = np.array([scores[groups == group].max() for group in range(groups.max() + 1)])
+        return np.argsort(np.argsort(-peak, kind="stable"))[groups]

@@ -1,0 +1,164 @@
+"""Labels and covariates: finding a column, and reading it as text."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from scbridge._checks import InputError, show
+
+# What a missing value turns into after a trip through R, a spreadsheet or `astype(str)`.
+_MISSING = frozenset({"", "nan", "na", "<na>", "n/a"})
+_MAX_LIKELY_CLASSES = 500
+
+
+@dataclass
+class Classes:
+    """The reference's cell types, at each level of nesting from coarse to fine."""
+
+    levels: list[str]
+    names: list[list[str]]
+    #: For each level, the index in `names` of the group that holds each finest type.
+    parents: list[np.ndarray]
+
+    @property
+    def finest(self) -> list[str]:
+        """The types that the model is trained on."""
+        return self.names[-1]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)  # a missing value turns a column of integers into floats
+    text = str(value).strip()
+    return "" if text.lower() in _MISSING else text
+
+
+def as_text(column: pd.Series) -> np.ndarray:
+    """Give each value as text, and ``""`` for a missing one."""
+    codes, values = pd.factorize(column)
+    return np.array([*map(_text, values), ""], dtype=object)[codes]
+
+
+def _shared_rows(mdata: MuData, modality: str) -> np.ndarray:
+    """Give the row of `mdata.obs` for each cell of a modality."""
+    names = mdata[modality].obs_names
+    positions = np.asarray(mdata.obsmap[modality]).ravel()
+    present = np.flatnonzero(positions)
+    rows = present[np.argsort(positions[present])]
+    if mdata.obs_names[rows].equals(names):
+        return rows
+    if mdata.obs_names.is_unique and names.isin(mdata.obs_names).all():
+        return mdata.obs_names.get_indexer(names)
+    raise InputError(
+        f"mdata.obs no longer matches the cells of modality {modality!r}. Call `mdata.update()`."
+    )
+
+
+def look_up(mdata: MuData, modality: str, key: str) -> np.ndarray | None:
+    """Read a column from the modality or else from `mdata.obs`, if either has it."""
+    if key in mdata[modality].obs:
+        return as_text(mdata[modality].obs[key])
+    for name in (key, f"{modality}:{key}"):
+        if name in mdata.obs:
+            return as_text(mdata.obs[name].iloc[_shared_rows(mdata, modality)])
+    return None
+
+
+def _likely_columns(mdata: MuData, modality: str) -> str:
+    likely = {
+        str(name).removeprefix(f"{modality}:"): None
+        for table in (mdata[modality].obs, mdata.obs)
+        for name, column in table.items()
+        if column.dtype.kind != "f" and 2 <= column.nunique() <= _MAX_LIKELY_CLASSES
+    }
+    return show([name for name in likely if name.split(":")[0] not in mdata.mod], limit=12)
+
+
+def find_column(mdata: MuData, modality: str, key: str, keyword: str = "labels_key") -> np.ndarray:
+    """Read a column that must exist, as text."""
+    column = look_up(mdata, modality, key)
+    if column is None:
+        raise InputError(
+            f"Modality {modality!r} has no column {key!r}, and mdata.obs has neither {key!r} nor "
+            f"'{modality}:{key}'. Set `{keyword}`; likely columns: "
+            f"{_likely_columns(mdata, modality)}."
+        )
+    return column
+
+
+def blank_unlabelled(labels: np.ndarray, unlabelled: Collection[str]) -> np.ndarray:
+    """Replace the labels that mean "no label" with ``""``."""
+    codes, values = pd.factorize(labels)
+    return np.array(["" if v.lower() in unlabelled else v for v in values], dtype=object)[codes]
+
+
+def unlabelled_names(category: object) -> list[str]:
+    """Give the lower-case labels that mean "no label". "Unknown" is always one: it is our call."""
+    given = category if isinstance(category, list | tuple | set) else [category]
+    return sorted({_text(name).lower() for name in given if name is not None} | {"unknown"})
+
+
+def find_batches(mdata: MuData, modality: str, key: str) -> np.ndarray:
+    """Read the sample of each cell."""
+    batches = find_column(mdata, modality, key, "batch_key")
+    if n_missing := int((batches == "").sum()):
+        raise InputError(
+            f"Column {key!r} of modality {modality!r} is missing for {n_missing:,} cells. Give "
+            "every cell a batch, or drop those cells."
+        )
+    return batches
+
+
+def _group_of(fine: np.ndarray, coarse: np.ndarray, keys: tuple[str, str]) -> pd.Series:
+    """Map each fine label to the one coarse label that goes with it."""
+    pairs = pd.DataFrame({"fine": fine, "coarse": coarse})
+    pairs = pairs[(pairs != "").all(axis=1)].drop_duplicates()
+    split = pairs["fine"][pairs["fine"].duplicated()].unique()
+    if len(split):
+        raise InputError(
+            f"The reference's labels are not nested: {show(split)} in {keys[1]!r} fall under "
+            f"more than one label of {keys[0]!r}. List `labels_key` from coarse to fine, and "
+            "give each fine type one parent."
+        )
+    return pairs.set_index("fine")["coarse"]
+
+
+def find_classes(
+    mdata: MuData, modality: str, levels: Sequence[str], unlabelled: Collection[str]
+) -> Classes:
+    """Read the reference's types and how they nest."""
+    columns = [blank_unlabelled(find_column(mdata, modality, key), unlabelled) for key in levels]
+    # In order of first appearance, so that renaming the types cannot change the fit.
+    finest = [name for name in pd.unique(columns[-1]) if name]
+    if len(finest) < 2:
+        found = f"only the type {show(finest)}" if finest else "no labelled cell"
+        raise InputError(
+            f"Column {levels[-1]!r} of modality {modality!r} has {found}, and the reference needs "
+            f"at least two types. Set `labels_key`; likely columns: "
+            f"{_likely_columns(mdata, modality)}."
+        )
+    paths = [finest]
+    for (coarse, fine), keys in reversed(
+        list(zip(pairwise(columns), pairwise(levels), strict=True))
+    ):
+        group = _group_of(fine, coarse, keys)
+        paths.insert(0, [group.get(name, name) for name in paths[0]])
+    coded = [pd.factorize(np.array(path, dtype=object)) for path in paths]
+    return Classes(list(levels), [list(names) for _, names in coded], [c for c, _ in coded])
+
+
+def label_codes(labels: np.ndarray, classes: Classes, where: str) -> np.ndarray:
+    """Give each label's index among the finest types, and -1 for ``""``."""
+    codes = pd.Index(classes.finest, dtype=object).get_indexer(pd.Index(labels, dtype=object))
+    strange = pd.unique(labels[(codes < 0) & (labels != "")])
+    if len(strange):
+        raise InputError(
+            f"{where} has labels that are not among the reference's types: {show(strange)}. "
+            f"Spell them as the reference does ({show(classes.finest)}), or list them in "
+            "`unlabeled_category`."
+        )
+    return codes

@@ -1,0 +1,27 @@
+"""Names of the results that a model writes."""
+
+from dataclasses import dataclass
+
+UNKNOWN = "Unknown"
+STATUSES = ("confident", "ambiguous", "low_quality", "novel")
+
+
+@dataclass(frozen=True)
+class ResultKeys:
+    """Where the results of one run are, given its prefix."""
+
+    prefix: str
+
+    @property
+    def embedding(self) -> str:
+        """The `obsm` key of the joint embedding."""
+        return f"X_{self.prefix}"
+
+    @property
+    def probabilities(self) -> str:
+        """The `obsm` key of the cells × types probabilities."""
+        return self.column("probabilities")
+
+    def column(self, name: str) -> str:
+        """Give the `obs` key of a result such as ``"label"``."""
+        return f"{self.prefix}_{name}"

@@ -1,0 +1,7 @@
+"""What both models share: registration, preparation, results and saving."""
+
+from scbridge.base._model import Inference, TransferModel
+from scbridge.base._preparation import TrainingData
+from scbridge.base._trainer import Runner
+
+__all__ = ["Inference", "Runner", "TrainingData", "TransferModel"]

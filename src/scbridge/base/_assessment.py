@@ -1,0 +1,49 @@
+"""What is learned about a query once the network is trained: novelty, calibration, markers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from scbridge._align.adapter import Adapter
+from scbridge._align.calibration import Calibration, fit_calibration
+from scbridge._align.markers import GroupMoments
+from scbridge._align.novelty import Novelty
+from scbridge.base._calls import Thresholds
+from scbridge.base._preparation import Query
+
+_CALIBRATION_CELLS = 3_000
+_SPLITS = 3
+
+
+@dataclass
+class QueryFit:
+    """All that is kept of one query."""
+
+    adapter: Adapter
+    novelty: Novelty
+    calibration: Calibration
+    #: The genes of the cells called as each type, and of each group of clusters.
+    types: GroupMoments
+    groups: GroupMoments
+
+
+def assess(query: Query, logits: np.ndarray, seed: int) -> QueryFit:
+    """Judge the network's `logits` for the cells that the query was fitted to."""
+    adapter, cells, rng = query.adapter, query.cells, np.random.default_rng(seed)
+    assert cells.counts is not None
+    novelty = query.clusters.judge(softmax(logits, axis=1))
+    scores, groups = novelty(cells.own)
+    familiar = scores <= Thresholds.max_novelty
+
+    pool = np.flatnonzero(familiar) if familiar.sum() >= 10 else np.arange(len(cells))
+    rows = np.sort(rng.permutation(pool)[:_CALIBRATION_CELLS])
+    sample = cells.counts[rows]
+    splits = [adapter.halves(sample, rng) for _ in range(_SPLITS)]
+    halves = [(first.own, second.own) for first, second in splits]
+    calibration = fit_calibration(logits[rows], cells.depth[rows], cells.own[rows], halves)
+
+    values = adapter.normalizer(cells.counts)
+    types = GroupMoments.of(values, np.where(familiar, logits.argmax(axis=1), -1), logits.shape[1])
+    by_group = GroupMoments.of(values, groups, int(novelty.groups.max()) + 1)
+    return QueryFit(adapter, novelty, calibration, types, by_group)

@@ -1,0 +1,177 @@
+"""The SCBRIDGE model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from scbridge._align.adapter import Cells
+from scbridge._checks import InputError
+from scbridge.base import Inference, Runner, TrainingData, TransferModel
+from scbridge.base._calls import Scores
+from scbridge.base._trainer import history_tables
+from scbridge.models.scbridge._default import DROPOUT, T, DefaultRounds, Inputs
+from scbridge.models.scbridge._module import SCBRIDGEModule
+from scbridge.models.scbridge._paper import GeneScaler, PaperRounds, evaluate_genes
+from scbridge.models.scbridge._reliability import Mixture, Reliability, cosines, self_cross_entropy
+from scbridge.models.scbridge._rounds import Rounds
+from scbridge.models.scbridge._training_plan import SCBRIDGETrainingPlan
+
+_HISTOGRAM_BINS = 50
+
+
+@dataclass
+class Outcome:
+    """What the rounds leave behind, besides the network."""
+
+    rounds: pd.DataFrame
+    reliability: Reliability
+    #: The densities of the two min-max scaled measures that its mixtures were fitted to.
+    histograms: dict[str, np.ndarray]
+
+
+class SCBRIDGE(TransferModel):
+    """Label a query by learning from its most reliable cells first (scBridge, Li et al. 2023).
+
+    Parameters
+    ----------
+    mdata
+        A MuData that `setup_mudata` has been called on.
+    recipe
+        ``"default"``, which is faster and more accurate, or ``"paper"``, the published method.
+    novel_types
+        For the paper recipe: add the structure loss, stop once 75% of the query is selected, and
+        call the least reliable cells novel. The default recipe always looks for novel types.
+    max_rounds
+        The most rounds to run. By default 5, or 21 for the paper recipe.
+
+    Examples
+    --------
+    >>> import scbridge
+    >>> mdata = scbridge.datasets.simulate()
+    >>> scbridge.SCBRIDGE.setup_mudata(mdata)
+    >>> model = scbridge.SCBRIDGE(mdata)
+    >>> model.train()
+    >>> labels = mdata["atac"].obs["scbridge_label"]
+    """
+
+    _state_types = (Outcome, Reliability, Mixture, Inputs, GeneScaler)
+    #: The default recipe's input, or the paper's scaler for the reference and for each query.
+    _inputs: Inputs | list[GeneScaler]
+    _outcome: Outcome
+
+    def __init__(
+        self,
+        mdata: MuData,
+        *,
+        recipe: str = "default",
+        novel_types: bool = False,
+        max_rounds: int | None = None,
+    ) -> None:
+        if max_rounds is not None and max_rounds < 1:
+            raise InputError(f"`max_rounds` is {max_rounds}; it must be at least 1.")
+        super().__init__(
+            mdata,
+            recipe=recipe,
+            novel_types=novel_types or recipe == "default",
+            max_rounds=max_rounds,
+        )
+
+    @property
+    def rounds(self) -> pd.DataFrame:
+        """What each round selected, and why training stopped."""
+        self._check_trained()
+        return self._outcome.rounds.copy()
+
+    def _start_default(self, data: TrainingData, batch_size: int | None) -> Rounds:
+        if self._reused:
+            assert isinstance(self._inputs, Inputs)
+            self._inputs = Inputs.fit(data, self._inputs.whitener)
+            self.module = self.module.for_new_queries(self._inputs.ends[-1])
+        else:
+            self._inputs = Inputs.fit(data)
+            sizes = len(self._inputs.whitener), self._inputs.ends[-1], data.n_classes
+            self.module = SCBRIDGEModule(*sizes, dropout=T["drop"], separate_parts=False)
+        return DefaultRounds(data, self._inputs, self.init_params_["max_rounds"], batch_size)
+
+    def _start_paper(self, data: TrainingData, batch_size: int | None) -> Rounds:
+        self._inputs = [GeneScaler.fit(data.reference.cells, data.reference.normalizer)]
+        self._inputs += [
+            GeneScaler.fit(query.cells, query.adapter.normalizer) for query in data.queries
+        ]
+        self.module = SCBRIDGEModule(
+            len(self._inputs[0].means), 0, data.n_classes, dropout=0.5, separate_parts=True
+        )
+        max_rounds, novel_types = self.init_params_["max_rounds"], self.init_params_["novel_types"]
+        return PaperRounds(data, self._inputs, max_rounds, batch_size, novel_types)
+
+    def _fit(self, data: TrainingData, runner: Runner) -> dict[str, list[np.ndarray]]:
+        start = self._start_paper if self.recipe == "paper" else self._start_default
+        rounds = start(data, runner.batch_size)
+        plan = SCBRIDGETrainingPlan(
+            self.module, rounds, **rounds.plan_defaults | runner.plan_kwargs
+        )
+        runner.fit(plan, rounds.max_epochs, usual_epochs=rounds.usual_epochs)
+        self.history_ = history_tables(plan.records)
+
+        embedding, logits = rounds.evaluate(self.module)
+        prototypes = rounds.labelled_prototypes(embedding)
+        embedding, logits = embedding[rounds.all_queries], logits[rounds.all_queries]
+        fit = Reliability.fit(prototypes, embedding, logits, data.seed)
+        reliability = fit(embedding, logits)
+        if not rounds.progress.stopped:
+            rounds.close_round(
+                0, plan.records[-1]["accuracy"], reliability, "the trainer stopped early"
+            )
+        measures = {
+            "similarity": cosines(embedding, prototypes).max(axis=1),
+            "loss": self_cross_entropy(logits),
+        }
+        histograms = {
+            k: np.histogram(v.astype(float), _HISTOGRAM_BINS)[0] * _HISTOGRAM_BINS / len(v)
+            for k, v in measures.items()
+        }
+        self._outcome = Outcome(pd.DataFrame(rounds.progress.table), fit, histograms)
+        if self.recipe == "paper":
+            lowest = (
+                Mixture.fit(reliability, data.seed).boundary()
+                if self.init_params_["novel_types"]
+                else 0
+            )
+            self._thresholds = replace(self._thresholds, max_novelty=1 - lowest)
+        return {"round": [rounds.progress.selected_in[rows] for rows in rounds.queries]}
+
+    def _infer(self, cells: Cells, query: int | None) -> Inference:
+        if isinstance(self._inputs, Inputs):
+            embedding, logits = self.module.evaluate(self._inputs(cells, query))
+            logits += 0 if query is None else self._inputs.offsets[query]
+        else:
+            scaler = self._inputs[0 if query is None else query + 1]
+            embedding, logits = evaluate_genes(self.module, scaler(cells), scaler.means)
+        reliability = self._outcome.reliability(embedding, logits)
+        novelty = {"novelty": 1 - reliability} if self.recipe == "paper" else {}
+        return Inference(embedding, logits, {"reliability": reliability, **novelty})
+
+    def _chance_of_known_type(self, scores: Scores) -> np.ndarray:
+        if self.recipe == "paper":  # its novelty is no evidence beyond the probabilities
+            return np.ones_like(scores.novelty)
+        return super()._chance_of_known_type(scores)
+
+    def _describe(self) -> dict[str, Any]:
+        outcome = self._outcome
+        mixtures = {
+            name: vars(getattr(outcome.reliability, name)) | {"density": density}
+            for name, density in outcome.histograms.items()
+        }
+        return {"rounds": outcome.rounds.rename(index=str), "mixtures": mixtures}
+
+    def _state(self) -> dict[str, Any]:
+        module = {"arguments": self.module.arguments, "weights": self.module.state_dict()}
+        return {"module": module, "inputs": self._inputs, "outcome": self._outcome}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.module = SCBRIDGEModule(**state["module"]["arguments"])
+        self.module.load_state_dict(state["module"]["weights"])
+        self._inputs, self._outcome = state["inputs"], state["outcome"]

@@ -1,0 +1,96 @@
+"""How far each query cell's label can be relied on (Eq. 2-4 and 12 of Li et al. 2023)."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, log_softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+
+from scbridge._align.linalg import TINY, unit_rows
+
+
+@dataclass
+class Mixture:
+    """Two Gaussians on min-max scaled values, the one with the lower mean first."""
+
+    low: float
+    high: float
+    means: np.ndarray
+    variances: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(cls, values: np.ndarray, seed: int) -> "Mixture":
+        """Fit to at least one value."""
+        low, high = float(values.min()), float(values.max())
+        scaled = np.resize(
+            (values.astype(np.float64) - low) / (high - low + TINY), max(2, len(values))
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # raised when all values are equal
+            fit = GaussianMixture(2, tol=1e-2, reg_covar=5e-4, random_state=seed).fit(
+                scaled[:, None]
+            )
+        order = np.argsort(fit.means_.ravel())
+        return cls(
+            low,
+            high,
+            fit.means_.ravel()[order],
+            fit.covariances_.ravel()[order],
+            fit.weights_[order],
+        )
+
+    def upper(self, values: np.ndarray) -> np.ndarray:
+        """Give the probability that each value comes from the component with the higher mean."""
+        scaled = (values.astype(np.float64)[:, None] - self.low) / (self.high - self.low + TINY)
+        joint = (
+            np.log(self.weights)
+            - (np.log(self.variances) + (scaled - self.means) ** 2 / self.variances) / 2
+        )
+        return expit(joint[:, 1] - joint[:, 0])
+
+    def boundary(self) -> float:
+        """Give the value between the two means at which the upper component takes over."""
+        grid = self.low + (self.high - self.low) * np.linspace(*self.means, 200)
+        return float(grid[np.abs(self.upper(grid) - 0.5).argmin()])
+
+
+def cosines(embedding: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+    """Give the cells × types cosines; a cell's highest is its discriminability (Eq. 2)."""
+    return unit_rows(embedding) @ unit_rows(prototypes).T
+
+
+def self_cross_entropy(logits: np.ndarray) -> np.ndarray:
+    """Give the cross-entropy of each prediction against its own best class (Eq. 3)."""
+    return -log_softmax(logits, axis=1).max(axis=1)
+
+
+@dataclass
+class Reliability:
+    """The labelled cells' prototypes, and the mixtures of the query's two measures."""
+
+    prototypes: np.ndarray
+    similarity: Mixture
+    loss: Mixture
+
+    @classmethod
+    def fit(
+        cls, prototypes: np.ndarray, embedding: np.ndarray, logits: np.ndarray, seed: int
+    ) -> "Reliability":
+        """Fit both mixtures to unlabelled cells."""
+        similarity = Mixture.fit(cosines(embedding, prototypes).max(axis=1), seed)
+        return cls(prototypes, similarity, Mixture.fit(self_cross_entropy(logits), seed))
+
+    def posteriors(
+        self, embedding: np.ndarray, logits: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the probabilities of being close to a prototype and of having a low loss."""
+        close = self.similarity.upper(cosines(embedding, self.prototypes).max(axis=1))
+        return close, 1 - self.loss.upper(self_cross_entropy(logits))
+
+    def __call__(self, embedding: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """Give each cell's reliability, the product of its posteriors (Eq. 4)."""
+        close, sure = self.posteriors(embedding, logits)
+        return (close * sure).astype(np.float32)
