@@ -3,7 +3,7 @@
     python benchmarks/fragments.py --millions 5 100 --muon-up-to 5
 
 Each method runs in a process of its own, so imports and peak memory are its own. Needs the
-packages muon and pysam, and 30 bytes of temporary disk space for each fragment.
+packages deflate, muon and pysam, and 30 bytes of temporary disk space for each fragment.
 """
 
 import argparse
@@ -15,6 +15,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import deflate
+import numba
 import numpy as np
 import pandas as pd
 
@@ -24,37 +26,55 @@ CHROMOSOMES, LENGTH = 24, 128_000_000
 GENES, PEAKS = 20_000, 150_000
 FRAGMENTS_PER_CELL, EMPTY_PER_CELL, EMPTY_SHARE = 9_000, 50, 0.1
 SHARE_IN_PEAKS = 0.6
+BLOCK = 65_280
+BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 
-def as_text(numbers: np.ndarray, width: int) -> np.ndarray:
-    """Write numbers as rows of digits, with NUL in place of leading zeros."""
-    powers = 10 ** np.arange(width - 1, -1, -1, dtype=np.int32)
-    leading = numbers.astype(np.int32)[:, None] // powers
-    return ((leading % 10 + ord("0")) * ((leading > 0) | (powers == 1))).astype(np.uint8)
+@numba.njit
+def put_number(text: np.ndarray, at: int, number: int, after: int) -> int:
+    """Write a number and the byte `after` it into `text`, and give the next offset."""
+    end, rest = at + 1, number // 10
+    while rest:
+        end, rest = end + 1, rest // 10
+    for i in range(end - 1, at - 1, -1):
+        text[i], number = ord("0") + number % 10, number // 10
+    text[end] = after
+    return end + 1
 
 
-def as_lines(fields: list[np.ndarray]) -> bytes:
-    """Join columns of `as_text` into tab-separated lines."""
-    tab = np.full((len(fields[0]), 1), ord("\t"), np.uint8)
-    table = np.hstack([part for field in fields for part in (field, tab)])
-    table[:, -1] = ord("\n")
-    return table[table != 0].tobytes()
+@numba.njit
+def as_lines(chrom: np.ndarray, columns: np.ndarray, barcodes: np.ndarray) -> np.ndarray:
+    """Write the start, end, barcode number and reads of each fragment as a line."""
+    text, at = np.empty(64 * columns.shape[1], np.uint8), 0
+    for start, end, cell, reads in columns.T:
+        for byte in chrom:
+            text[at], at = byte, at + 1
+        at = put_number(text, put_number(text, at, start, ord("\t")), end, ord("\t"))
+        for byte in barcodes[cell]:
+            text[at], at = byte, at + 1
+        at = put_number(text, at, reads, ord("\n"))
+    return text[:at]
 
 
-def simulate(folder: Path, n_fragments: int, index: bool) -> None:
+def bgzf_block(data: bytes) -> bytes:
+    """Compress as bgzip does: libdeflate at level 6, with the block's size in its header."""
+    member = deflate.gzip_compress(data, 6)[10:]
+    head = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
+    return head + (len(member) + 17).to_bytes(2, "little") + member
+
+
+def simulate(folder: Path, n_fragments: int) -> None:
     """Write genes, peaks, cells and sorted, block-gzipped fragments, as Cell Ranger does."""
-    import pysam
-
     rng = np.random.default_rng(0)
     n_cells = int(n_fragments * (1 - EMPTY_SHARE)) // FRAGMENTS_PER_CELL
     n_barcodes = n_cells * (1 + EMPTY_PER_CELL)
     bases = np.frombuffer(b"ACGT", np.uint8)[rng.integers(4, size=(n_barcodes, 16))]
-    barcodes = np.hstack([bases, np.tile(np.frombuffer(b"-1", np.uint8), (n_barcodes, 1))])
-    (folder / "barcodes.tsv").write_bytes(as_lines([barcodes[:n_cells]]))
+    barcodes = np.hstack([bases, np.tile(np.frombuffer(b"-1\t", np.uint8), (n_barcodes, 1))])
+    (folder / "barcodes.tsv").write_bytes(barcodes[:n_cells].tobytes().replace(b"\t", b"\n"))
     depth = rng.lognormal(0, 0.5, n_cells)
 
     genes, peaks = [], []
-    with pysam.BGZFile(str(folder / "fragments.tsv.gz"), "wb") as file:
+    with (folder / "fragments.tsv.gz").open("wb") as file:
         for chrom in (f"chr{number + 1}" for number in range(CHROMOSOMES)):
             n = GENES // CHROMOSOMES
             first = rng.integers(3_000_000, LENGTH - 3_000_000, n)
@@ -76,21 +96,16 @@ def simulate(folder: Path, n_fragments: int, index: bool) -> None:
             cell = rng.choice(n_cells, n, p=depth / depth.sum())
             empty = rng.random(n) < EMPTY_SHARE
             cell[empty] = rng.integers(n_cells, n_barcodes, empty.sum())
-            name = np.frombuffer(chrom.encode(), np.uint8)
-            for part in np.array_split(np.arange(n), 1 + n // 100_000):
-                fields = [
-                    np.tile(name, (len(part), 1)),
-                    as_text(start[part], 9),
-                    as_text(start[part] + rng.integers(40, 400, len(part)), 9),
-                    barcodes[cell[part]],
-                    as_text(rng.geometric(0.5, len(part)), 2),
-                ]
-                file.write(as_lines(fields))
+            columns = np.array(
+                [start, start + rng.integers(40, 400, n), cell, rng.geometric(0.5, n)]
+            )
+            text = as_lines(np.frombuffer(f"{chrom}\t".encode(), np.uint8), columns, barcodes)
+            for at in range(0, len(text), BLOCK):
+                file.write(bgzf_block(text[at : at + BLOCK].tobytes()))
+        file.write(BGZF_END)
     table = pd.concat(genes, ignore_index=True)
     table.assign(name=[f"G{i}" for i in table.index]).to_csv(folder / "genes.csv", index=False)
     pd.concat(peaks).to_csv(folder / "peaks.bed", sep="\t", header=False, index=False)
-    if index:
-        pysam.tabix_index(str(folder / "fragments.tsv.gz"), preset="bed")
 
 
 OURS = "from scbridge import pp; pp.{}('fragments.tsv.gz', 'genes.csv', {})"
@@ -102,6 +117,7 @@ cells = anndata.AnnData(obs=pd.DataFrame(index=open('barcodes.tsv').read().split
 cells.uns['files'] = {'fragments': 'fragments.tsv.gz'}
 muon.atac.tl.count_fragments_features(cells, genes, count_reads=False)
 """
+INDEX = "import pysam; pysam.tabix_index('fragments.tsv.gz', preset='bed', force=True)"
 PYTHON = [sys.executable, "-c"]
 METHODS = {
     "gzip -dc": ["gzip", "-dc", "fragments.tsv.gz"],
@@ -135,14 +151,19 @@ def main() -> None:
     parser.add_argument("--millions", type=int, nargs="+", default=[5, 100])
     parser.add_argument("--muon-up-to", type=int, default=5, help="in millions of fragments")
     parser.add_argument("--out", type=Path, default=RESULTS)
+    parser.add_argument("--data", type=Path, help="keep the simulated files here, and reuse them")
     options = parser.parse_args()
     rows = []
     for millions in options.millions:
         with TemporaryDirectory() as scratch:
-            folder, with_muon = Path(scratch), millions <= options.muon_up_to
-            # Apart, since a child's peak memory starts from that of its parent.
-            with ProcessPoolExecutor(1) as pool:
-                pool.submit(simulate, folder, millions * 10**6, with_muon).result()
+            folder = (options.data or Path(scratch)) / str(millions)
+            if not (folder / "peaks.bed").exists():
+                folder.mkdir(parents=True, exist_ok=True)
+                # Apart, since a child's peak memory starts from that of its parent.
+                with ProcessPoolExecutor(1) as pool:
+                    pool.submit(simulate, folder, millions * 10**6).result()
+            if with_muon := millions <= options.muon_up_to:
+                measure([*PYTHON, INDEX], folder)
             if not rows:
                 measure(METHODS["scbridge genes"], folder)  # numba compiles once, then caches
             for method, command in METHODS.items():

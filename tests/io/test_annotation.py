@@ -82,8 +82,11 @@ def test_unreadable_files(write, tmp_path, monkeypatch):
         read_annotation(tmp_path)
     with pytest.raises(InputError, match="truncated or damaged"):
         read_annotation(write(write(GTF, "a.gz").read_bytes()[:-20]))
+    monkeypatch.setattr("scbridge.io._text.MAX_TABLE_CELLS", 10)
+    with pytest.raises(InputError, match="over 10 cells, the limit for a table"):
+        read_annotation(write(TABLE))
     monkeypatch.setattr("scbridge.io._text.MAX_TABLE_BYTES", 10)
-    with pytest.raises(InputError, match="the limit for a table"):
+    with pytest.raises(InputError, match="MB of text, the limit for a table"):
         read_annotation(write(TABLE))
 
 

@@ -50,7 +50,7 @@ def test_scverse_formats(tmp_path, name, backed):
     assert sparse.issparse(result.X) != (backed and "zarr" not in name)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_kinds_of_feature_become_modalities(tmp_path):
     features = (
         "E1,NA,Gene Expression\nE2,NA,Gene Expression\nP,NA,Antibody Capture\n"

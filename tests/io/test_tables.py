@@ -46,6 +46,11 @@ def test_cells_named_without_bases(write, header):
     assert labels(write(header + "c9,T\nc2,B\nc1,T\n"), ["c1", "c2"]) == ["T", "B"]
 
 
+@pytest.mark.parametrize("label", ["Mφ", "Treg™", "γδ T", "T细胞", "CD4⁺ T/NK", "=1+1", "None"])
+def test_labels_come_back_whole(write, label):
+    assert labels(write(f"{A},{label}\n")) == [label, None, None]
+
+
 def test_all_columns_and_nested_keys(write):
     assert list(read_labels(write(LABELS), CELLS)) == ["Cell Type", "donor"]
     nested = read_labels(write(LABELS), CELLS, keys=["donor", "cell_type"])

@@ -8,6 +8,7 @@ import h5py
 import mudata
 import zarr
 from anndata import AnnData
+from anndata.io import read_elem
 from mudata import MuData
 
 from scbridge._checks import InputError
@@ -18,12 +19,20 @@ from scbridge.io._text import FilePath, existing
 __all__ = ["NOISE", "read"]
 
 _R_SUFFIXES = {".rds", ".rda", ".rdata", ".robj", ".qs", ".qs2", ".h5seurat"}
-# Notices about a file's age, repeated gene symbols (summed later) and mudata's own future.
+# Notices about a file's age, repeated gene symbols (summed later) and the libraries' future.
 NOISE = (
     ".*names are not unique|.*Moving element from|.*without encoding metadata|"
     ".*Cannot join columns|.*From 0.4 .update|.*not created by muon|.*very old version|"
-    ".*Duplicated .*_names"
+    ".*`spmatrix` is changing|Import from `scanpy.io`|.*Duplicated .*_names"
 )
+
+
+def _read_early_h5mu(file: h5py.File) -> MuData:
+    """Read what muon wrote before files named their encoding, which mudata 0.4 cannot."""
+    mdata = MuData({name: AnnData(**read_elem(group)) for name, group in file["mod"].items()})
+    for name, column in read_elem(file["obs"]).items():
+        mdata.obs[name] = column
+    return mdata
 
 
 def _read(path: Path, backed: bool) -> AnnData | MuData:
@@ -37,6 +46,8 @@ def _read(path: Path, backed: bool) -> AnnData | MuData:
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
             keys = set(file)
+            if "mod" in keys and any("encoding-type" not in m.attrs for m in file["mod"].values()):
+                return _read_early_h5mu(file)
         if "mod" in keys:
             return mudata.read_h5mu(path, backed="r" if backed else None)
         if "obs" in keys:

@@ -11,8 +11,8 @@ from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, cast
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 from isal import igzip
 from isal.igzip_lib import IsalError
 
@@ -31,6 +31,7 @@ __all__ = [
 FilePath = str | PathLike[str]
 
 MAX_TABLE_BYTES = 500_000_000
+MAX_TABLE_CELLS = 100_000_000
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NULL", "null")
 
 
@@ -49,7 +50,7 @@ def open_bytes(path: FilePath) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
             yield cast(BinaryIO, igzip.open(file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
-    except (EOFError, igzip.BadGzipFile, IsalError) as error:
+    except (EOFError, igzip.BadGzipFile, IsalError) as error:  # type: ignore[misc]
         raise InputError(
             f"{path} is truncated or damaged ({error}). Copy or download it again."
         ) from error
@@ -72,12 +73,11 @@ def _read_text(path: FilePath) -> str:
             f"{path} holds over {MAX_TABLE_BYTES // 10**6} MB of text, the limit for a table. "
             "Check the path, or keep only the columns that are needed."
         )
-    text = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if text is None or "\0" in str(text):
+    # A byte-order mark decides, and otherwise the first of these encodings that fits.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8).")
-    return unicodedata.normalize("NFC", str(text)).replace("\xa0", " ")
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def _split(text: str, delimiter: str) -> Iterator[list[str]]:
@@ -127,7 +127,14 @@ def read_rows(path: FilePath) -> pd.DataFrame:
     if not rows:
         raise InputError(f"{path} is empty. Check the path.")
     _drop_titles(rows)
-    table = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).fillna("")
+    width = max(map(len, rows.values()))
+    if width * len(rows) > MAX_TABLE_CELLS:
+        raise InputError(
+            f"{path} has over {MAX_TABLE_CELLS:,} cells, the limit for a table. Keep only the "
+            "columns that are needed."
+        )
+    padded = [row + [""] * (width - len(row)) for row in rows.values()]
+    table = pd.DataFrame(padded, index=list(rows), dtype=object)
     table = table.loc[:, (table != "").any()]
     return table.set_axis(range(table.shape[1]), axis=1)
 
