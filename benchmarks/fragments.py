@@ -2,8 +2,9 @@
 
     python benchmarks/fragments.py --millions 5 100 --muon-up-to 5
 
-Each method runs in a process of its own, so imports and peak memory are its own. Needs the
-packages deflate, muon and pysam, and 30 bytes of temporary disk space for each fragment.
+Each method runs in a process of its own, so imports and peak memory are its own; the memory of
+gzip is that of this script, which it starts from. Needs the packages deflate, muon and pysam, and
+40 bytes of temporary disk space for each fragment.
 """
 
 import argparse
@@ -115,7 +116,7 @@ genes = pd.read_csv('genes.csv', index_col='name')
 genes.columns = ['Chromosome', 'Start', 'End', 'Strand']
 cells = anndata.AnnData(obs=pd.DataFrame(index=open('barcodes.tsv').read().split()))
 cells.uns['files'] = {'fragments': 'fragments.tsv.gz'}
-muon.atac.tl.count_fragments_features(cells, genes, count_reads=False)
+muon.atac.tl.count_fragments_features(cells, genes, stranded=True, count_reads=False)
 """
 INDEX = "import pysam; pysam.tabix_index('fragments.tsv.gz', preset='bed', force=True)"
 PYTHON = [sys.executable, "-c"]

@@ -73,10 +73,11 @@ def _read_text(path: FilePath) -> str:
             f"{path} holds over {MAX_TABLE_BYTES // 10**6} MB of text, the limit for a table. "
             "Check the path, or keep only the columns that are needed."
         )
+    if not data or (b"\0" in data and data[:2] not in (b"\xff\xfe", b"\xfe\xff")):
+        problem = "not a text table. Save it as CSV (UTF-8)" if data else "empty. Check the path"
+        raise InputError(f"{path} is {problem}.")
     # A byte-order mark decides, and otherwise the first of these encodings that fits.
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8).")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
@@ -141,4 +142,4 @@ def read_rows(path: FilePath) -> pd.DataFrame:
 
 def plain_heading(heading: object) -> str:
     """Spell a column's name in lower case, without spaces or punctuation."""
-    return re.sub(r"[\W_]", "", str(heading).lower())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(heading)).lower())
