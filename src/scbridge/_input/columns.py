@@ -1,12 +1,14 @@
-"""Labels and covariates: finding a column, and reading it as text."""
+"""Labels and covariates: finding what describes the cells, and reading columns as text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from mudata import MuData
+from scipy import sparse
 
 from scbridge._checks import InputError, show
 
@@ -46,7 +48,7 @@ def as_text(column: pd.Series) -> np.ndarray:
 def _shared_rows(mdata: MuData, modality: str) -> np.ndarray:
     """Give the row of `mdata.obs` for each cell of a modality."""
     names = mdata[modality].obs_names
-    positions = np.asarray(mdata.obsmap[modality]).ravel()
+    positions = np.asarray(mdata.obsmap.get(modality, [])).ravel()
     present = np.flatnonzero(positions)
     rows = present[np.argsort(positions[present])]
     if mdata.obs_names[rows].equals(names):
@@ -62,10 +64,10 @@ def look_up(mdata: MuData, modality: str, key: str) -> np.ndarray | None:
     """Read a column from the modality or else from `mdata.obs`, if either has it."""
     if key in mdata[modality].obs:
         return as_text(mdata[modality].obs[key])
-    for name in (key, f"{modality}:{key}"):
-        if name in mdata.obs:
-            return as_text(mdata.obs[name].iloc[_shared_rows(mdata, modality)])
-    return None
+    names = [name for name in (key, f"{modality}:{key}") if name in mdata.obs]
+    found = [as_text(mdata.obs[name].iloc[_shared_rows(mdata, modality)]) for name in names]
+    # A column that describes only other modalities is blank for this one.
+    return max(found, key=lambda column: bool((column != "").any()), default=None)
 
 
 def _likely_columns(mdata: MuData, modality: str) -> str:
@@ -96,10 +98,11 @@ def blank_unlabelled(labels: np.ndarray, unlabelled: Collection[str]) -> np.ndar
     return np.array(["" if v.lower() in unlabelled else v for v in values], dtype=object)[codes]
 
 
-def unlabelled_names(category: object) -> list[str]:
+def unlabelled_names(category: Any) -> list[str]:
     """Give the lower-case labels that mean "no label". "Unknown" is always one: it is our call."""
-    given = category if isinstance(category, list | tuple | set) else [category]
-    return sorted({_text(name).lower() for name in given if name is not None} | {"unknown"})
+    several = isinstance(category, Iterable) and not isinstance(category, str)
+    given = category if several else [category]
+    return sorted({_text(name).lower() for name in given} | {"unknown", "none"})
 
 
 def find_batches(mdata: MuData, modality: str, key: str) -> np.ndarray:
@@ -111,6 +114,19 @@ def find_batches(mdata: MuData, modality: str, key: str) -> np.ndarray:
             "every cell a batch, or drop those cells."
         )
     return batches
+
+
+def find_latent(mdata: MuData, modality: str, key: str) -> np.ndarray:
+    """Read the `obsm` entry that gives a query's structure."""
+    adata, where = mdata[modality], f"obsm[{key!r}] of modality {modality!r}"
+    if key not in adata.obsm:
+        raise InputError(f"There is no {where}. Set `structure_key` to one of {show(adata.obsm)}.")
+    if sparse.issparse(adata.obsm[key]):
+        raise InputError(f"{where} is sparse. Set `structure_key` to a dense embedding.")
+    latent = np.asarray(adata.obsm[key], dtype=np.float32).reshape(adata.n_obs, -1)
+    if not np.isfinite(latent).all():
+        raise InputError(f"{where} has NaN or infinite values. Compute it for every cell.")
+    return latent
 
 
 def _group_of(fine: np.ndarray, coarse: np.ndarray, keys: tuple[str, str]) -> pd.Series:
@@ -127,11 +143,24 @@ def _group_of(fine: np.ndarray, coarse: np.ndarray, keys: tuple[str, str]) -> pd
     return pairs.set_index("fine")["coarse"]
 
 
+def reference_labels(
+    mdata: MuData, modality: str, levels: Sequence[str], unlabelled: Collection[str]
+) -> list[np.ndarray]:
+    """Read each level of labels. A group that a finer level leaves blank keeps its name."""
+    columns = [blank_unlabelled(find_column(mdata, modality, key), unlabelled) for key in levels]
+    for coarse, fine in pairwise(columns):
+        undivided = (fine == "") & ~pd.Series(coarse).isin(set(coarse[fine != ""])).to_numpy()
+        fine[undivided] = coarse[undivided]
+    return columns
+
+
 def find_classes(
     mdata: MuData, modality: str, levels: Sequence[str], unlabelled: Collection[str]
 ) -> Classes:
     """Read the reference's types and how they nest."""
-    columns = [blank_unlabelled(find_column(mdata, modality, key), unlabelled) for key in levels]
+    if not levels:
+        raise InputError("`labels_key` is empty. Name the reference's column of labels.")
+    columns = reference_labels(mdata, modality, levels, unlabelled)
     # In order of first appearance, so that renaming the types cannot change the fit.
     finest = [name for name in pd.unique(columns[-1]) if name]
     if len(finest) < 2:

@@ -14,9 +14,10 @@ from scbridge.io import read_orthologs
 
 _NAME_COLUMNS = (
     *("feature_name", "gene_symbols", "gene_symbol", "gene_name", "gene_names", "symbol"),
-    *("gene_ids", "gene_id", "feature_id", "ensembl_id", "features"),
+    *("gene_ids", "gene_id", "feature_id", "ensembl_id", "features", "_index"),
 )
-_ENSEMBL = r"^(ENS[A-Z]*G\d+)(?:\.\d+)?$"
+_VERSIONED = re.compile(r"(ENS[A-Z]*G\d+)\.\d+")
+_MAX_POSITION = 100_000  # Entrez IDs run far higher
 _MIN_SHARED = 5
 _MIN_SHARED_SHARE = 0.05
 
@@ -59,19 +60,30 @@ class GeneMap:
 
 def feature_names(var: pd.DataFrame, modality: str, column: str | None = None) -> pd.Index:
     """Give names without the modality prefix that mudata adds or the version of an Ensembl ID."""
-    names = pd.Index(var.index if column is None else var[column], dtype=object).map(str)
-    names = names.str.removeprefix(f"{modality}:").str.replace(_ENSEMBL, r"\1", regex=True)
-    return pd.Index(names, dtype=object, name=None)
+    prefix = f"{modality}:"
+    given = (var.index if column is None else var[column]).tolist()
+    names = [str(name).removeprefix(prefix) for name in given]
+    names = [m[1] if "." in name and (m := _VERSIONED.fullmatch(name)) else name for name in names]
+    return pd.Index(names, dtype=object)
+
+
+def _are_positions(names: pd.Index) -> bool:
+    return all(name.isdecimal() and int(name) < _MAX_POSITION for name in names)
 
 
 def namings(var: pd.DataFrame, modality: str) -> dict[str | None, pd.Index]:
-    """Give each way in which `var` names its features, the index first."""
-    columns = [c for name in _NAME_COLUMNS for c in var if str(c).lower() == name]
-    found: dict[str | None, pd.Index] = {None: feature_names(var, modality)}
-    for column in columns:
+    """Give each way in which `var` names its features, the index first. Row numbers name none."""
+    index = feature_names(var, modality)
+    found: dict[str | None, pd.Index] = {None: index}
+    for column in (c for name in _NAME_COLUMNS for c in var if str(c).lower() == name):
         names = feature_names(var, modality, column)
-        blank = names.str.lower().isin(["", "nan", "none", "<na>"])
-        found[column] = names.where(~blank, found[None])
+        found[column] = names.where(~names.str.lower().isin(["", "nan", "none", "<na>"]), index)
+    found = {column: names for column, names in found.items() if not _are_positions(names)}
+    if not found:
+        raise InputError(
+            f"The features of modality {modality!r} are numbered ({show(index[:3])}) and have no "
+            "names to match by. Put gene symbols or IDs in `var_names`."
+        )
     return found
 
 
@@ -107,7 +119,7 @@ class Genes:
             for c, names in ways.items()
             if not names.str.match(r"ENS[A-Z]*G\d|\d+$").mean() > 0.5
         )
-        column = next(symbolic, None)
+        column = next(symbolic, next(iter(ways)))
         codes, names = pd.factorize(ways[column])
         table = pd.concat([pd.Series(codes, index=way) for way in (ways[column], *ways.values())])
         table = table[~table.index.duplicated()]
@@ -137,11 +149,12 @@ class Genes:
             tables = {c: pairs[pairs["query"].isin(names)] for c, names in ways.items()}
             maps = [self._map(c, t["reference"], t["query"]) for c, t in tables.items()]
         best = max(maps, key=lambda found: len(np.unique(found.genes)))
-        self._check_overlap(len(np.unique(best.genes)), ways[None], modality)
+        self._check_overlap(len(np.unique(best.genes)), list(ways.values()), modality)
         return best
 
-    def _check_overlap(self, n_shared: int, names: pd.Index, modality: str) -> None:
-        folded = {name.lower() for name in self.aliases} & {name.lower() for name in names}
+    def _check_overlap(self, n_shared: int, ways: list[pd.Index], modality: str) -> None:
+        names, lower = ways[0], {name.lower() for name in self.aliases}
+        folded = max((lower & {name.lower() for name in way} for way in ways), key=len)
         needed = max(_MIN_SHARED, _MIN_SHARED_SHARE * min(len(self.names), len(names)))
         case_differs = len(folded) > max(3 * n_shared, _MIN_SHARED - 1)
         if n_shared >= needed and not case_differs:

@@ -1,6 +1,6 @@
 """What `setup_mudata` decides: the role of each modality, and how to read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +10,18 @@ from mudata import MuData
 
 from scbridge._checks import InputError, show
 from scbridge._input import roles
-from scbridge._input.columns import Classes, find_classes, look_up, unlabelled_names
+from scbridge._input.columns import (
+    Classes,
+    find_classes,
+    find_column,
+    find_latent,
+    look_up,
+    unlabelled_names,
+)
 from scbridge._input.genes import GeneMap, Genes, feature_names
 from scbridge._input.matrix import SCALES, Matrix, find_matrix
 from scbridge.io import annotation_from_var
 from scbridge.pp._gene_activity import peak_gene_matrix
-from scbridge.pp._intervals import are_intervals
 from scbridge.pp._peak_checks import check_not_outer_join
 
 _OUTER_JOIN_CELLS = 2_000
@@ -28,8 +34,8 @@ class Source:
     modality: str
     assay: str
     layer: str | None
-    #: The user's `input_scale`, if any, and the scale that was found or stated.
-    input_scale: str | None
+    #: The kind of values that was found, and the scale that they are read on.
+    kind: str
     scale: str
     gene_map: GeneMap
     labels_key: str | None
@@ -39,7 +45,9 @@ class Source:
     #: The modality with this query's peaks, and their names.
     peaks: str | None = None
     peak_names: list[str] | None = None
+    peak_layer: str | None = None
     structure_key: str | None = None
+    structure_width: int = 0
 
 
 @dataclass
@@ -81,32 +89,54 @@ class Options:
             for value in {self.get(keyword, name) for name in mdata.mod} - {None, *choices}:
                 raise InputError(f"`{keyword}` is {value!r}. Choose from {show(choices)}.")
 
-    def spread(self, keyword: str, having: Mapping[str, bool]) -> None:
-        """Apply a single column or layer name only to the modalities that have it, if any do."""
+    def spread(self, keyword: str, names: list[str], has: Callable[[str, str], bool]) -> None:
+        """Give a keyword's single name only to those of `names` that have it, if any do."""
         value = getattr(self, keyword)
-        if isinstance(value, str) and any(having.values()):
-            setattr(self, keyword, {name: value for name, has in having.items() if has})
+        if isinstance(value, str) and (having := [name for name in names if has(name, value)]):
+            setattr(self, keyword, dict.fromkeys(having, value))
 
 
 def _narrow(options: Options, mdata: MuData, reference: list[str], queries: list[str]) -> None:
-    def has_column(name: str, key: Any) -> bool:
-        column = look_up(mdata, name, key) if isinstance(key, str) else None
-        return column is not None and bool((column != "").any())
+    """Apply each single name to the modalities that it can describe."""
+
+    def has_column(name: str, key: str) -> bool:
+        column = look_up(mdata, name, key)
+        return key in mdata[name].obs or (column is not None and bool((column != "").any()))
+
+    def has_peaks(name: str, peaks: str) -> bool:
+        assay = options.get("assay", name) or roles.guess_assay(mdata, name, usual="atac")
+        fits = peaks in mdata.mod and roles.peak_rows(mdata, name, peaks) is not None
+        return fits and assay == "atac"
 
     names = reference + queries
-    options.spread("batch_key", {n: has_column(n, options.batch_key) for n in names})
+    options.spread("batch_key", names, has_column)
+    options.spread("query_labels_key", queries, has_column)
+    options.spread("peaks", queries, has_peaks)
+    options.spread("structure_key", queries, lambda name, key: key in mdata[name].obsm)
+    with_peaks = names + [name for name in mdata.mod if roles.holds_peaks(mdata, name)]
     options.spread(
-        "query_labels_key", {n: has_column(n, options.query_labels_key) for n in queries}
-    )
-    options.spread("layer", {n: str(options.layer) in mdata[n].layers for n in names})
-    options.spread(
-        "structure_key", {n: str(options.structure_key) in mdata[n].obsm for n in queries}
+        "layer",
+        with_peaks,
+        lambda name, key: (
+            key in mdata[name].layers or (key == "raw" and mdata[name].raw is not None)
+        ),
     )
 
 
 def _open(mdata: MuData, name: str, assay: str, options: Options) -> tuple[Matrix, str]:
-    layer, scale = options.get("layer", name), options.get("input_scale", name)
-    return find_matrix(mdata[name], name, assay, layer, scale)
+    stated = options.get("input_scale", name)
+    prefer = "logged" if stated == "normalized" else "integers"
+    matrix = find_matrix(mdata[name], name, assay, options.get("layer", name), prefer=prefer)
+    return matrix, matrix.scale(stated)
+
+
+def _gene_bodies(reference: Matrix) -> pd.DataFrame | None:
+    """Take gene coordinates from the reference's `var`, which `raw` may predate."""
+    for var in (reference.var, reference.adata.var):
+        bodies = annotation_from_var(var.set_axis(feature_names(var, reference.modality)))
+        if bodies is not None:
+            return bodies
+    return None
 
 
 def _map_peaks(
@@ -128,44 +158,53 @@ def _map_peaks(
     return GeneMap(None, list(table["peak"]), table["gene"].to_numpy())
 
 
+def _add_structure(source: Source, mdata: MuData, peaks: str | None, options: Options) -> None:
+    """Note what gives a query its own structure: a latent, or else its peaks."""
+    if key := options.get("structure_key", source.modality):
+        latent = find_latent(mdata, source.modality, key)
+        source.structure_key, source.structure_width = key, latent.shape[1]
+    elif peaks is not None:
+        layer = options.get("layer", peaks)
+        matrix = find_matrix(mdata[peaks], peaks, "atac", layer)
+        names = feature_names(matrix.var, peaks)
+        check_not_outer_join(matrix.probe(_OUTER_JOIN_CELLS), names, f"modality {peaks!r}")
+        source.peaks, source.peak_layer, source.peak_names = peaks, layer, list(names.unique())
+
+
 def _query(
-    mdata: MuData, name: str, genes: Genes, options: Options, *, taken: Sequence[str], bodies: Any
+    mdata: MuData,
+    name: str,
+    genes: Genes,
+    options: Options,
+    *,
+    queries: Sequence[str],
+    usual: str = "rna",
+    bodies: pd.DataFrame | None = None,
 ) -> Source:
-    peaks = roles.find_peaks(mdata, name, options.get("peaks", name), taken)
-    assay = options.get("assay", name) or roles.guess_assay(mdata, name, has_peaks=bool(peaks))
-    if assay != "atac" and options.get("peaks", name) is None:
-        peaks = None
+    assay, orthologs = options.get("assay", name), options.get("orthologs", name)
+    peaks = roles.find_peaks(mdata, name, queries, options.get("peaks", name), assay)
+    assay = assay or roles.guess_assay(mdata, name, usual="atac" if peaks else usual)
     matrix, scale = _open(mdata, name, assay, options)
-    names, orthologs = feature_names(matrix.var, name), options.get("orthologs", name)
-    holds_peaks = are_intervals(names)
+    holds_peaks = roles.holds_peaks(mdata, name)
+    if holds_peaks and scale != "counts":
+        raise InputError(
+            f"{matrix} holds transformed values, such as TF-IDF, and gene activities are sums of "
+            "counts. Put the peaks' counts in layers['counts'], or set `layer`."
+        )
     if holds_peaks:
         annotation = options.get("annotation", name)
         annotation = bodies if annotation is None else annotation
-        gene_map, peaks = _map_peaks(names, name, genes, annotation, orthologs), name
+        gene_map = _map_peaks(feature_names(matrix.var, name), name, genes, annotation, orthologs)
     else:
         gene_map = genes.match(matrix.var, name, orthologs)
-    structure_key, peak_names = options.get("structure_key", name), None
-    if structure_key is not None:
-        peaks = None
-    if peaks is not None:
-        peak_matrix = matrix if peaks == name else find_matrix(mdata[peaks], peaks, "atac")[0]
-        every = feature_names(peak_matrix.var, peaks)
-        check_not_outer_join(peak_matrix.probe(_OUTER_JOIN_CELLS), every, f"Modality {peaks!r}")
-        peak_names = list(every.unique())
-    return Source(
-        name,
-        assay,
-        options.get("layer", name),
-        options.get("input_scale", name),
-        scale,
-        gene_map,
-        labels_key=options.get("query_labels_key", name),
-        batch_key=options.get("batch_key", name),
-        holds_peaks=holds_peaks,
-        peaks=peaks,
-        peak_names=peak_names,
-        structure_key=structure_key,
+    if labels_key := options.get("query_labels_key", name):
+        find_column(mdata, name, labels_key, "query_labels_key")
+    layer, batch_key = options.get("layer", name), options.get("batch_key", name)
+    source = Source(
+        name, assay, layer, matrix.kind, scale, gene_map, labels_key, batch_key, holds_peaks
     )
+    _add_structure(source, mdata, peaks, options)
+    return source
 
 
 def _keep_shared_genes(layout: Layout) -> Layout:
@@ -204,30 +243,28 @@ def plan_layout(
     unlabelled = unlabelled_names(unlabeled_category)
     classes = find_classes(mdata, reference, levels, unlabelled)
 
-    # A reference without a telling name or feature type is of the same kind as a protein query.
+    # One `assay` of "atac" describes only the queries. A reference without a telling name or
+    # feature type is of the same kind as a protein query.
     assays = {options.get("assay", q) or roles.guess_assay(mdata, q) for q in queries}
+    assay = None if options.assay == "atac" else options.get("assay", reference)
     usual = "protein" if assays == {"protein"} else "rna"
-    assay = options.get("assay", reference) or roles.guess_assay(mdata, reference, usual=usual)
-    if isinstance(options.assay, str) and options.assay == "atac":
-        assay = roles.guess_assay(mdata, reference)  # one value describes the queries
-    matrix, scale = _open(mdata, reference, assay, options)
-    if are_intervals(feature_names(matrix.var, reference)):
+    assay = assay or roles.guess_assay(mdata, reference, usual=usual)
+    if roles.holds_peaks(mdata, reference):
         raise InputError(
             f"The reference {reference!r} holds peaks, where genes are needed. Make gene "
             "activities with `scbridge.pp.gene_activity`, or set `reference`."
         )
+    matrix, scale = _open(mdata, reference, assay, options)
     genes, gene_map = Genes.of_reference(matrix.var, reference)
     layer, batch_key = options.get("layer", reference), options.get("batch_key", reference)
-    stated = options.get("input_scale", reference)
-    source = Source(reference, assay, layer, stated, scale, gene_map, levels[-1], batch_key)
-    needs_bodies = any(roles.holds_peaks(mdata, name) for name in queries)
-    bodies = (
-        annotation_from_var(matrix.var.set_axis(feature_names(matrix.var, reference)))
-        if needs_bodies
-        else None
-    )
+    source = Source(reference, assay, layer, matrix.kind, scale, gene_map, levels[-1], batch_key)
+
+    bodies = None
+    if any(roles.holds_peaks(mdata, q) and options.get("annotation", q) is None for q in queries):
+        bodies = _gene_bodies(matrix)
+    usual = "protein" if assay == "protein" else "rna"
     sources = [
-        _query(mdata, q, genes, options, taken=[reference, *queries], bodies=bodies)
+        _query(mdata, q, genes, options, queries=queries, usual=usual, bodies=bodies)
         for q in queries
     ]
     return _keep_shared_genes(Layout(source, sources, genes, classes, unlabelled))
@@ -238,10 +275,14 @@ def plan_new_queries(
 ) -> Layout:
     """Resolve new queries against the genes and types of a trained model."""
     options.check(mdata)
-    reference = trained.reference.modality if len(mdata.mod) > 1 else None
-    queries = roles.find_queries(mdata, query, reference)
+    beside_reference = query is None and len(mdata.mod) > 1
+    queries = roles.find_queries(
+        mdata, query, trained.reference.modality if beside_reference else None
+    )
     _narrow(options, mdata, [], queries)
+    assays = {source.assay for source in trained.queries}
+    usual = assays.pop() if len(assays) == 1 else "rna"
     sources = [
-        _query(mdata, q, trained.genes, options, taken=queries, bodies=None) for q in queries
+        _query(mdata, q, trained.genes, options, queries=queries, usual=usual) for q in queries
     ]
     return replace(trained, queries=sources)

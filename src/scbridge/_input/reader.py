@@ -12,12 +12,14 @@ from scbridge._checks import InputError, show
 from scbridge._input import columns
 from scbridge._input.genes import GeneMap, are_mitochondrial, feature_names, namings
 from scbridge._input.layout import Layout, Source
-from scbridge._input.matrix import Matrix, find_matrix
+from scbridge._input.matrix import Matrix, find_matrix, sort_columns
 from scbridge._input.roles import require_peak_rows
+from scbridge._input.values import KINDS
 
 CHUNK_CELLS = 5_000
 NEW_SAMPLE = "For a new sample, fit it with `load_query_data(new, model)` and `train()`."
 _MIN_GENES_PRESENT = 0.7
+_CELLS_TO_TELL_SCALE = 500
 
 
 @dataclass
@@ -48,16 +50,22 @@ class Counts:
         return np.diff(self.genes.indptr) == 0
 
 
-def _gather(rows: sparse.csr_matrix, to_genes: sparse.csr_matrix) -> sparse.csr_matrix:
-    """Compute ``rows @ to_genes``, skipping the product when it would change nothing."""
-    n = to_genes.shape[0]
-    if (
-        to_genes.shape[1] == to_genes.nnz == n
-        and np.array_equal(to_genes.indices, np.arange(n))
-        and (np.diff(to_genes.indptr) == 1).all()
-    ):
-        return rows
-    return (rows @ to_genes).sorted_indices()
+class _Gather:
+    """Multiplies rows by a matrix of ones, the quickest way that its pattern allows."""
+
+    def __init__(self, links: sparse.csr_matrix) -> None:
+        self._links = links
+        self._columns: np.ndarray | None = None
+        if (links.getnnz(axis=0) == 1).all():
+            self._columns = links.tocsc().indices
+        self._is_identity = np.array_equal(self._columns, np.arange(links.shape[0]))  # type: ignore[arg-type]
+
+    def __call__(self, rows: sparse.csr_matrix) -> sparse.csr_matrix:
+        if self._is_identity:
+            return rows
+        return sort_columns(
+            rows @ self._links if self._columns is None else rows[:, self._columns]
+        )
 
 
 class Reader:
@@ -73,27 +81,23 @@ class Reader:
         self.source, self.adata = source, mdata[name]
         self.matrix = self._open()
         ways = namings(self.matrix.var, name)
-        names = ways.get(source.gene_map.column, ways[None])
-        self._to_genes = source.gene_map.matrix(names, len(layout.genes.names))
+        names = ways.get(source.gene_map.column)
+        if names is None:
+            names = max(ways.values(), key=lambda way: way.isin(source.gene_map.features).sum())
+        to_genes = source.gene_map.matrix(names, len(layout.genes.names))
+        self._to_genes = _Gather(to_genes)
         #: Which of the model's genes this data has.
-        self.present = self._to_genes.getnnz(axis=0) > 0
+        self.present = to_genes.getnnz(axis=0) > 0
         self._check_genes(layout)
-        symbols = [] if source.holds_peaks or source.assay == "protein" else ways.values()
-        marks = [np.zeros(len(names), dtype=bool), *map(are_mitochondrial, symbols)]
-        self._summands = np.column_stack([np.ones(len(names)), np.any(marks, axis=0)]).astype(
-            np.float32
-        )
+        self._mitochondrial = np.zeros(len(names), dtype=np.float32)
+        if not source.holds_peaks and source.assay != "protein":
+            self._mitochondrial[np.any([*map(are_mitochondrial, ways.values())], axis=0)] = 1
 
-        self.labels = np.full(self.adata.n_obs, -1)
-        given = columns.look_up(mdata, name, source.labels_key) if source.labels_key else None
-        if given is not None:
-            given = columns.blank_unlabelled(given, layout.unlabelled)
-            where = f"Column {source.labels_key!r} of modality {name!r}"
-            self.labels = columns.label_codes(given, layout.classes, where)
+        self.labels = self._open_labels(mdata, layout)
         self.batches = (
             columns.find_batches(mdata, name, source.batch_key) if source.batch_key else None
         )
-        self._latent = self._open_latent(source.structure_key) if source.structure_key else None
+        self._latent = self._open_latent(mdata, key) if (key := source.structure_key) else None
         self.peak_matrix: Matrix | None = None
         if source.peaks is not None:
             self._open_peaks(mdata, source.peaks, source.peak_names or [])
@@ -103,15 +107,33 @@ class Reader:
 
     def _open(self) -> Matrix:
         source = self.source
-        matrix, scale = find_matrix(
-            self.adata, source.modality, source.assay, source.layer, source.input_scale
+        matrix = find_matrix(
+            self.adata, source.modality, source.assay, source.layer, prefer=source.kind
         )
-        if scale != source.scale:
+        kinds = {matrix.kind, source.kind}
+        # A few cells cannot tell scores from logs, and must be read as all of them were.
+        unsure = kinds == {"scores", "logged"} and len(self) < _CELLS_TO_TELL_SCALE
+        both_counts = kinds == {"integers", "scores"} and source.scale == "counts"
+        if len(kinds) > 1 and not (unsure or both_counts or "zeros" in kinds):
             raise InputError(
-                f"The model was set up with {source.scale} values, but {matrix} looks {scale}. "
-                f"Pass the same kind of values. {NEW_SAMPLE}"
+                f"The model was set up with {KINDS[source.kind]}, but {matrix} holds "
+                f"{KINDS[matrix.kind]}. Pass the same kind of values. {NEW_SAMPLE}"
             )
         return matrix
+
+    def _open_labels(self, mdata: MuData, layout: Layout) -> np.ndarray:
+        name, key = self.source.modality, self.source.labels_key
+        given = columns.look_up(mdata, name, key) if key else None
+        if given is None:  # predicting needs no labels
+            return np.full(len(self), -1)
+        given = columns.blank_unlabelled(given, layout.unlabelled)
+        if self.source is layout.reference and len(layout.classes.levels) > 1:
+            filled = columns.reference_labels(
+                mdata, name, layout.classes.levels, layout.unlabelled
+            )
+            is_type = pd.Series(filled[-1]).isin(layout.classes.finest).to_numpy()
+            given = np.where(is_type, filled[-1], given)
+        return columns.label_codes(given, layout.classes, f"Column {key!r} of modality {name!r}")
 
     def _check_genes(self, layout: Layout) -> None:
         expected = np.unique(self.source.gene_map.genes)
@@ -123,15 +145,14 @@ class Reader:
                 f"{show(layout.genes.names[i] for i in missing[:3])}. {NEW_SAMPLE}"
             )
 
-    def _open_latent(self, key: str) -> np.ndarray:
-        where = f"obsm[{key!r}] of modality {self.source.modality!r}"
-        if key not in self.adata.obsm:
+    def _open_latent(self, mdata: MuData, key: str) -> np.ndarray:
+        source = self.source
+        latent = columns.find_latent(mdata, source.modality, key)
+        if latent.shape[1] != source.structure_width:
             raise InputError(
-                f"There is no {where}. Set `structure_key` to one of {show(self.adata.obsm)}."
+                f"obsm[{key!r}] of modality {source.modality!r} has {latent.shape[1]} columns, "
+                f"and the model was set up with {source.structure_width}. {NEW_SAMPLE}"
             )
-        latent = np.asarray(self.adata.obsm[key], dtype=np.float32).reshape(len(self), -1)
-        if not np.isfinite(latent).all():
-            raise InputError(f"{where} has NaN or infinite values. Compute it for every cell.")
         return latent
 
     def _open_peaks(self, mdata: MuData, name: str, expected: list[str]) -> None:
@@ -140,22 +161,24 @@ class Reader:
                 f"The model reads the peaks of {self.source.modality!r} from a modality "
                 f"{name!r}, which this data lacks. Pass a MuData with both. {NEW_SAMPLE}"
             )
-        own = name == self.source.modality
-        self.peak_matrix = self.matrix if own else find_matrix(mdata[name], name, "atac")[0]
+        own, layer = name == self.source.modality, self.source.peak_layer
+        self.peak_matrix = self.matrix if own else find_matrix(mdata[name], name, "atac", layer)
         names = feature_names(self.peak_matrix.var, name)
-        missing = pd.Index(expected, dtype=object).difference(names)
+        if names.tolist() == expected:
+            links = sparse.identity(len(names), np.float32, "csr")
+        else:
+            links = GeneMap(None, expected, np.arange(len(expected))).matrix(names, len(expected))
+        missing = np.flatnonzero(links.getnnz(axis=0) == 0)
         if len(missing):
             raise InputError(
                 f"Modality {name!r} lacks {len(missing):,} of the peaks that the model was set up "
-                f"with, such as {show(missing[:2])}. {NEW_SAMPLE}"
+                f"with, such as {show(expected[i] for i in missing[:2])}. {NEW_SAMPLE}"
             )
-        self._to_peaks = GeneMap(None, expected, np.arange(len(expected))).matrix(
-            names, len(expected)
-        )
+        self._to_peaks = _Gather(links)
         self._peak_rows = require_peak_rows(mdata, self.source.modality, name)
 
     def check(self) -> None:
-        """Refuse missing values in the matrices that are in memory."""
+        """Refuse bad values in the matrices that are in memory."""
         self.matrix.check()
         if self.peak_matrix is not None:
             self.peak_matrix.check()
@@ -163,20 +186,15 @@ class Reader:
     def read(self, index: np.ndarray) -> Counts:
         """Read the given cells."""
         rows = self.matrix.rows(index)
-        if self.source.scale == "counts" and rows.data.min(initial=0) < 0:
-            raise InputError(
-                f"{self.matrix} has negative values, so it does not hold counts. Set `layer` to "
-                "the counts, or `input_scale='normalized'`."
-            )
-        totals, mitochondrial = (rows @ self._summands).T
+        totals = rows @ np.ones_like(self._mitochondrial)
+        any_mitochondrial = self._mitochondrial.any()
+        mitochondrial = rows @ self._mitochondrial if any_mitochondrial else np.zeros_like(totals)
         peaks = None
         if self.peak_matrix is not None:
             own = self.peak_matrix is self.matrix
-            peaks = _gather(
-                rows if own else self.peak_matrix.rows(self._peak_rows[index]), self._to_peaks
-            )
+            peaks = self._to_peaks(rows if own else self.peak_matrix.rows(self._peak_rows[index]))
         return Counts(
-            _gather(rows, self._to_genes),
+            self._to_genes(rows),
             totals,
             mitochondrial,
             self.labels[index],

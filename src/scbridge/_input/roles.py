@@ -13,7 +13,7 @@ from scbridge.pp._intervals import are_intervals
 ASSAYS = ("rna", "atac", "protein")
 _ASSAY_WORDS = {
     "atac": r"atac|activit|gene_?score|peak|chromatin",
-    "protein": r"prot|adt|antibod",
+    "protein": r"prot(?!o)|adt|antibod",
     "rna": r"rna|gex|expression",
 }
 _FEW_FEATURES = 500
@@ -30,7 +30,8 @@ def check_present(mdata: MuData, name: str, keyword: str) -> None:
 
 def holds_peaks(mdata: MuData, name: str) -> bool:
     """Tell whether a modality's features are genomic intervals."""
-    return are_intervals(feature_names(mdata[name].var.iloc[:1000], name))
+    var = mdata[name].var
+    return are_intervals(feature_names(var.iloc[:: max(1, len(var) // 500), :0], name))
 
 
 def find_reference(mdata: MuData, reference: str | None) -> str:
@@ -91,27 +92,43 @@ def require_peak_rows(mdata: MuData, query: str, peaks: str) -> np.ndarray:
     return rows
 
 
-def find_peaks(mdata: MuData, query: str, peaks: object, taken: Sequence[str]) -> str | None:
-    """Name the modality of intervals that has this query's cells, if there is one."""
+def find_peaks(
+    mdata: MuData, query: str, queries: Sequence[str], peaks: object, assay: str | None
+) -> str | None:
+    """Name the modality with a query's peaks, given the user's `peaks` and `assay`, if any."""
     if peaks is False:
         return None
+    if holds_peaks(mdata, query):
+        return query
     if isinstance(peaks, str):
         check_present(mdata, peaks, "peaks")
+        if not holds_peaks(mdata, peaks):
+            raise InputError(
+                f"`peaks` names the modality {peaks!r}, whose features "
+                f"({show(mdata[peaks].var_names[:2])}) are not intervals such as 'chr1:100-200'. "
+                "Name the modality with the peaks."
+            )
         require_peak_rows(mdata, query, peaks)
         return peaks
-    spare = [name for name in mdata.mod if name not in taken and holds_peaks(mdata, name)]
+    if (assay or guess_assay(mdata, query, usual="atac")) != "atac":
+        return None
+    spare = [name for name in mdata.mod if holds_peaks(mdata, name)]
     fitting = [name for name in spare if peak_rows(mdata, query, name) is not None]
     if len(fitting) > 1:
         raise InputError(f"{show(fitting)} all hold peaks of {query!r}. Set `peaks` to one.")
-    if not fitting and guess_assay(mdata, query) == "atac":
-        others = [name for name in taken if name != query and guess_assay(mdata, name) == "atac"]
-        for name in spare:  # peaks that belong to no query were meant for this one
-            if all(peak_rows(mdata, other, name) is None for other in others):
-                require_peak_rows(mdata, query, name)
-    return fitting[0] if fitting else None
+    if fitting:
+        return fitting[0]
+    is_atac = (assay or guess_assay(mdata, query)) == "atac"
+    others = [name for name in mdata.mod if name not in (query, *spare)]
+    for name in spare:  # peaks that were meant for this query must not be left out in silence
+        most_cells = mdata[query].obs_names.isin(mdata[name].obs_names).mean() > 0.5
+        unclaimed = all(peak_rows(mdata, other, name) is None for other in others)
+        if most_cells or (is_atac and unclaimed and name not in queries):
+            require_peak_rows(mdata, query, name)
+    return None
 
 
-def guess_assay(mdata: MuData, name: str, *, has_peaks: bool = False, usual: str = "rna") -> str:
+def guess_assay(mdata: MuData, name: str, *, usual: str = "rna") -> str:
     """Tell the assay from the modality's name or, failing that, from its features."""
     adata = mdata[name]
     if holds_peaks(mdata, name):
@@ -119,10 +136,12 @@ def guess_assay(mdata: MuData, name: str, *, has_peaks: bool = False, usual: str
     for assay, words in _ASSAY_WORDS.items():
         if re.search(words, name, re.IGNORECASE):
             return assay
-    if has_peaks or "gene_activity" in adata.uns:
+    if "gene_activity" in adata.uns:
         return "atac"
     if "feature_types" in adata.var and (adata.var["feature_types"] == "Antibody Capture").all():
         return "protein"
     # An antibody panel is small, and most of its features are named for a CD antigen.
-    antigens = adata.var_names.astype(str).str.contains(r"(?:^|[^A-Za-z])CD\d").mean()
-    return "protein" if adata.n_vars < _FEW_FEATURES and antigens > _DENSE_PANEL else usual
+    if adata.n_vars >= _FEW_FEATURES:
+        return usual
+    antigens = adata.var_names.astype(str).str.contains(r"(?:^|[^A-Za-z])CD\d")
+    return "protein" if antigens.sum() > _DENSE_PANEL * adata.n_vars else usual

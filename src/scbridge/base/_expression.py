@@ -1,5 +1,7 @@
 """Expression for query cells, borrowed from their neighbours in the reference."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
@@ -17,10 +19,10 @@ def neighbour_profiles(
     rows: np.ndarray,
     anchors: np.ndarray,
     embedding: np.ndarray,
-    genes: list[str] | None,
+    genes: Sequence[str] | None,
     n_neighbors: int,
 ) -> pd.DataFrame:
-    """Average, for each row of `embedding`, the nearest reference `rows`, which lie at `anchors`."""
+    """Average, for each row of `embedding`, the nearest reference `rows`, at `anchors`."""
     var, modality = reader.matrix.var, reader.source.modality
     every, gene_map = Genes.of_reference(var, modality)
     wanted = every.names if genes is None else list(genes)
@@ -28,11 +30,13 @@ def neighbour_profiles(
     if (found < 0).any():
         missing = [name for name, position in zip(wanted, found, strict=True) if position < 0]
         raise InputError(
-            f"The reference has no genes {show(missing)}; its names are like {show(every.names[:3])}."
+            f"The reference has no genes {show(missing)}; its names are like "
+            f"{show(every.names[:3])}."
         )
     if len(embedding) * len(wanted) > _MAX_VALUES:
         raise InputError(
-            f"{len(embedding):,} cells × {len(wanted):,} genes would take over 4 GB. Name the `genes` that you need."
+            f"{len(embedding):,} cells × {len(wanted):,} genes would take over 4 GB. Name "
+            "the `genes` that you need."
         )
     values = reader.matrix.rows(rows)
     totals = np.asarray(values.sum(axis=1)).ravel()
@@ -45,7 +49,6 @@ def neighbour_profiles(
     profiles = np.empty((len(embedding), len(wanted)), dtype=np.float32)
     for start in range(0, len(embedding), CHUNK_CELLS):
         part = slice(start, start + CHUNK_CELLS)
-        profiles[part] = (
-            search.kneighbors_graph(embedding[part]).astype(np.float32) @ values
-        ).toarray() / k
+        graph = search.kneighbors_graph(embedding[part]).astype(np.float32) / k
+        profiles[part] = (graph @ values).toarray()
     return pd.DataFrame(profiles, columns=wanted, copy=False)

@@ -1,12 +1,16 @@
 """Registering a layout with scvi-tools."""
 
 import logging
+import warnings
+from collections.abc import Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import rich.pretty  # scvi-tools 1.4.2 uses it without importing it
 import rich.table
 import rich.text
+from anndata import AnnData
 from mudata import MuData
 from scvi.data import AnnDataManager, AnnDataManagerValidationCheck
 from scvi.data.fields import BaseAnnDataField
@@ -14,9 +18,12 @@ from scvi.data.fields import BaseAnnDataField
 from scbridge._checks import InputError
 from scbridge._input.layout import Layout, Source
 from scbridge._input.reader import Reader
+from scbridge.io._read import NOISE
 
 #: A child of scvi-tools' logger, so that `scvi.settings.verbosity` applies.
 logger = logging.getLogger("scvi.scbridge")
+#: Which object each scvi-tools identifier was registered for. A copy carries the same one.
+_owners: WeakValueDictionary[str, MuData] = WeakValueDictionary()
 
 
 class ModalityField(BaseAnnDataField):
@@ -90,6 +97,17 @@ class LayoutManager(AnnDataManager):
     layout: Layout
 
 
+def as_mudata(data: AnnData | MuData, modality: str) -> MuData:
+    """Wrap an AnnData, which is not copied, as the only modality of a MuData."""
+    if isinstance(data, MuData):
+        return data
+    if not isinstance(data, AnnData):
+        raise InputError(f"Expected a MuData or an AnnData, not a {type(data).__name__}.")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", NOISE)
+        return MuData({modality: data})
+
+
 def make_actual(mdata: MuData) -> None:
     """Turn views into data of their own, as results cannot be written to a view."""
     if not isinstance(mdata, MuData):
@@ -128,14 +146,16 @@ def register(
         AnnDataManagerValidationCheck(check_if_view=False, check_fully_paired_mudata=False),
     )
     manager.layout = layout
-    mdata.uns.pop("_scvi_uuid", None)  # a copy of registered data must not replace the original
+    if _owners.get(mdata.uns.get("_scvi_uuid", ""), mdata) is not mdata:
+        del mdata.uns["_scvi_uuid"]  # a copy of registered data must not replace the original
     manager.register_fields(mdata)
+    _owners[manager.adata_uuid] = mdata
     return manager, readers
 
 
 def plain_arguments(arguments: Any) -> Any:
     """Describe keywords in plain types. Tables and paths are named only by their kind."""
-    if isinstance(arguments, dict):
+    if isinstance(arguments, Mapping):
         tables = ("annotation", "orthologs")
         return {
             str(k): "(table)" if k in tables and v is not None else plain_arguments(v)
@@ -152,13 +172,19 @@ def log_choices(layout: Layout, readers: list[Reader]) -> None:
     """Tell the user what the defaults came to."""
     for reader in readers:
         source, is_reference = reader.source, reader.source is layout.reference
+        values = "counts" if source.scale == "counts" else "normalised values"
         logger.info(
-            f"{'Reference' if is_reference else 'Query'} {source.modality!r}: {len(reader):,} cells, "
-            f"assay {source.assay}, {source.scale} values from {reader.matrix.location}, "
-            f"{reader.present.sum():,} shared features"
+            f"{'Reference' if is_reference else 'Query'} {source.modality!r}: "
+            f"{len(reader):,} cells, assay {source.assay}, {values} from "
+            f"{reader.matrix.location}, {reader.present.sum():,} shared features"
             + (f", structure from the peaks in {source.peaks!r}" if source.peaks else "")
             + (f", structure from obsm[{source.structure_key!r}]" if source.structure_key else "")
             + (f", batches from {source.batch_key!r}" if source.batch_key else "")
+            + (
+                f", {(reader.labels >= 0).sum():,} known labels"
+                if source.labels_key and not is_reference
+                else ""
+            )
             + "."
         )
         if is_reference:

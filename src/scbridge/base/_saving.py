@@ -56,7 +56,13 @@ def unpack(value: Any, types: Iterable[type]) -> Any:
             return pd.DataFrame(items["columns"]).rename_axis(items["index_name"])
         return items if tag is None else by_name[tag](**items)
 
-    return build(value)
+    try:
+        return build(value)
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"The model file has a part that this release does not know ({error}). Load it with "
+            "the release that saved it."
+        ) from error
 
 
 def write_model_file(path: Path, model_name: str, content: dict[str, Any]) -> None:

@@ -40,6 +40,7 @@ class SetupMixin(BaseModelClass):
         self._layout, self.init_params_ = layout, parameters
         self.recipe: str = parameters["recipe"]
         self.module: Any = None
+        self.trainer: Any = None
         self._key = type(self).__name__.lower()
         self._thresholds = Thresholds()
         self._reference: Reference | None = None
@@ -49,8 +50,8 @@ class SetupMixin(BaseModelClass):
         #: The seed and the keywords of the last training.
         self._run: dict[str, Any] = {}
         self._model_summary_string = (
-            f"{type(self).__name__} model, {self.recipe} recipe: {len(layout.classes.finest)} types "
-            f"on {len(layout.genes.names):,} features"
+            f"{type(self).__name__} model, {self.recipe} recipe: "
+            f"{len(layout.classes.finest)} types on {len(layout.genes.names):,} features"
         )
 
     @property
@@ -113,12 +114,14 @@ class SetupMixin(BaseModelClass):
         layer
             The layer to read, or ``"X"`` or ``"raw"``. By default wherever the counts are.
         input_scale
-            ``"counts"`` or ``"normalized"``. By default told from the values.
+            ``"counts"``, or ``"normalized"`` for values that have been logged.
+            By default told from the values.
         batch_key
             A column of samples or donors. Their technical offsets are removed, and their
             differences in composition are kept.
         unlabeled_category
-            Labels that mean "no label", in any letter case. "Unknown" and missing labels always do.
+            Labels that mean "no label", in any letter case. "Unknown", "None" and missing labels
+            always do.
         orthologs
             Gene pairs between species: a table with the reference's names first, or a BioMart
             export.
@@ -160,6 +163,15 @@ class SetupMixin(BaseModelClass):
     def get_var_names(self, legacy_mudata_format: bool = False) -> list[str]:
         """Give the genes that the reference shares with the queries."""
         return list(self._layout.genes.names)
+
+    def _data(self) -> MuData:
+        if self.adata is None:
+            raise InputError("The model was loaded without data. Pass the MuData as `adata`.")
+        return self.adata
+
+    def _has_reference(self) -> bool:
+        """Tell whether the model's data holds the reference's cells."""
+        return not self._reused and self._layout.reference.modality in self._data().mod
 
     def _check_trained(self) -> Reference:
         if not self.is_trained_ or self._reference is None:

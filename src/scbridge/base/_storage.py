@@ -3,11 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import deepcopy
+from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import mudata
 import rich.pretty
+import torch
 from anndata import AnnData
 from mudata import MuData
 from scvi.model._utils import parse_device_args
@@ -21,7 +23,7 @@ from scbridge._align.normalize import Normalizer
 from scbridge._align.novelty import Novelty
 from scbridge._align.projection import Projection
 from scbridge._align.structure import Structure
-from scbridge._checks import InputError
+from scbridge._checks import InputError, show
 from scbridge._files import staged_folder
 from scbridge._input.columns import Classes
 from scbridge._input.genes import GeneMap, Genes
@@ -29,7 +31,7 @@ from scbridge._input.layout import Layout, Options, Source, plan_new_queries
 from scbridge.base._assessment import QueryFit
 from scbridge.base._calls import Thresholds
 from scbridge.base._preparation import Reference
-from scbridge.base._registry import log_choices, make_actual, plain_arguments, register
+from scbridge.base._registry import as_mudata, log_choices, make_actual, plain_arguments, register
 from scbridge.base._saving import read_model_file, unpack, write_model_file
 from scbridge.base._setup import SetupMixin
 
@@ -109,6 +111,10 @@ class StorageMixin(SetupMixin):
             Passed to `mudata.write_h5mu`.
         """
         self._check_trained()
+        if self.trainer is not None and not self.trainer.is_global_zero:
+            return  # every process of a distributed run holds the same model
+        if Path(dir_path).is_file():
+            raise InputError(f"{dir_path} is a file. Name a folder for the model.")
         model_file, data_file = _model_file(dir_path, prefix), _data_file(dir_path, prefix)
         for file in [model_file, *[data_file] * save_anndata]:
             if file.exists() and not overwrite:
@@ -163,7 +169,8 @@ class StorageMixin(SetupMixin):
         model = cls._without_data(content["registry"], content["layout"], content["parameters"])
         for name in _STORED_ATTRIBUTES:
             setattr(model, name, content[name.strip("_")])
-        model._restore(content["state"])
+        with torch.random.fork_rng(devices=[]):  # building a network draws its first weights
+            model._restore(content["state"])
         model.module.to(parse_device_args(accelerator, device, "torch", True)[2]).eval()
         model.is_trained_ = True
         if adata is None and content["with_data"] and _data_file(dir_path, prefix).exists():
@@ -209,13 +216,18 @@ class StorageMixin(SetupMixin):
             The modalities to label. By default the one that is neither peaks nor the reference.
         **keywords
             Those of `setup_mudata` that describe a query, such as `batch_key` or `annotation`.
-            If the model had one query, its `assay` is the default for an AnnData.
+            `annotation` and `orthologs` are not saved, so pass them again. Unless the sample's
+            name or features tell otherwise, its assay is that of the model's queries.
         """
-        trained = (
-            reference_model
-            if isinstance(reference_model, cls)
-            else cls.load(reference_model, False)
-        )  # type: ignore[arg-type]
+        if isinstance(reference_model, str | PathLike):
+            trained = cls.load(reference_model, False)
+        elif isinstance(reference_model, cls):
+            trained = reference_model
+        else:
+            raise InputError(
+                f"`reference_model` is a {type(reference_model).__name__}. Pass a "
+                f"{cls.__name__} model, or the folder that one was saved to."
+            )
         reference = trained._check_trained()
         if trained.recipe != "default":
             raise InputError(
@@ -223,19 +235,26 @@ class StorageMixin(SetupMixin):
                 "Train it on the reference and the new sample, or use the default recipe."
             )
         if isinstance(adata, AnnData):
-            first = trained._layout.queries[0]
             if adata.is_view:
                 raise InputError(
                     "The new sample is a view, which cannot take results. Pass `.copy()`."
                 )
-            adata, keywords = MuData({first.modality: adata}), {"assay": first.assay, **keywords}
+            assays = {source.assay for source in trained._layout.queries}
+            if len(assays) > 1 and keywords.get("assay") is None:
+                raise InputError(
+                    f"The model's queries are of the assays {show(sorted(assays))}. Say which "
+                    "the new sample is with `assay`."
+                )
+        first = trained._layout.queries[0].modality
+        adata = as_mudata(adata, query if isinstance(query, str) else first)
         make_actual(adata)
         options = Options(**keywords)
         arguments = plain_arguments({"query": query, **vars(options)})
         layout = plan_new_queries(adata, trained._layout, options, query=query)
         model = cls._without_data(trained.registry_, layout, dict(trained.init_params_))
         model._reference, model._reused = reference, True
-        model._key, model._thresholds = trained._key, trained._thresholds
-        model._restore(deepcopy(trained._state()))
+        model._thresholds = trained._thresholds
+        with torch.random.fork_rng(devices=[]):
+            model._restore(deepcopy(trained._state()))
         model._attach(adata, layout.queries, arguments)
         return model

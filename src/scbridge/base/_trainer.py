@@ -1,6 +1,7 @@
 """Running a training plan with Lightning."""
 
 import logging
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,6 +63,19 @@ def _quiet_lightning() -> Iterator[None]:
             logger.setLevel(level)
 
 
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Keep Ctrl-C as it was. Lightning turns it into an exit, and ignores it from then on."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as error:
+        if not isinstance(error.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, handler)
+        raise error.__context__ from None
+
+
 @dataclass
 class Runner:
     """The user's choices for training, and the means to run a plan under them.
@@ -96,7 +110,7 @@ class Runner:
         options["callbacks"] = list(options.get("callbacks") or [])
         if options.pop("enable_progress_bar", True):
             options["callbacks"].append(_Progress(usual_epochs))
-        with _quiet_lightning():
+        with _quiet_lightning(), _interruptible():
             self.trainer = Trainer(
                 accelerator=accelerator,
                 devices=devices,
@@ -106,9 +120,8 @@ class Runner:
                 **options,
             )
             self.trainer.fit(plan)
-        plan.to(
-            self.trainer.strategy.root_device if self.trainer.world_size > 1 else device
-        ).eval()
+        is_distributed = self.trainer.world_size > 1
+        plan.to(self.trainer.strategy.root_device if is_distributed else device).eval()
 
 
 def history_tables(records: list[dict[str, float]]) -> dict[str, pd.DataFrame]:

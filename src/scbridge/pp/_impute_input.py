@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from scbridge._checks import InputError, show
+from scbridge._input.matrix import count_layers
+from scbridge._input.values import kind_of
 
 __all__ = ["as_counts", "as_totals", "find_counts", "label_codes"]
 
-_LARGEST_LOG = 20  # log2 of a million, so no log-normalised value is larger.
+_PROBE_CELLS = 500
 _NO_LABEL = ("", "nan", "unknown")
 
 
@@ -29,7 +31,8 @@ def find_counts(adata: AnnData, layer: str | None) -> tuple[str, sparse.csr_matr
     """Return where the counts are, their values for ``adata.var_names``, and the cells' totals."""
     if layer is None:
         raw = None if adata.raw is None else adata.raw.X
-        places = {"X": adata.X, "layers['counts']": adata.layers.get("counts"), "raw": raw}
+        named = {f"layers[{name!r}]": adata.layers[name] for name in count_layers(adata)}
+        places = {"X": adata.X, **named, "raw": raw}
     elif layer in adata.layers:
         places = {f"layers[{layer!r}]": adata.layers[layer]}
     else:
@@ -41,12 +44,11 @@ def find_counts(adata: AnnData, layer: str | None) -> tuple[str, sparse.csr_matr
         if matrix is None:
             continue
         counts = _as_csr(matrix, where)
-        if (counts.data < 0).any():
-            continue
-        if (counts.data == np.rint(counts.data)).all():
+        kind = kind_of(counts[:: max(1, counts.shape[0] // _PROBE_CELLS)], "rna")
+        if kind in ("integers", "zeros"):
             found = where, counts
             break
-        if found is None and counts.data.max() > _LARGEST_LOG:
+        if found is None and kind == "scores":
             found = where, counts  # Estimated counts, unless whole ones turn up.
     if found is None:
         raise InputError(
