@@ -1,5 +1,6 @@
 """Reading back the results that a model wrote into a MuData."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,22 +8,84 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from scbridge._checks import InputError
-from scbridge._input.columns import find_column
+from scbridge._checks import InputError, show
+from scbridge._input.columns import find_column, look_up
 from scbridge._keys import UNKNOWN, ResultKeys
 
+__all__ = ["Results", "joint_anndata"]
 
-def run_record(mdata: MuData, key: str) -> dict[str, Any]:
-    """Give ``mdata.uns[key]``, the record of a finished run."""
-    if key not in mdata.uns:
+
+def _find_key(mdata: MuData, key: str | None) -> str:
+    if not isinstance(mdata, MuData):
         raise InputError(
-            f"There are no results under mdata.uns[{key!r}]. Train a model on this MuData "
-            "first, or pass the `key` that it wrote to."
+            f"Expected the MuData that a model was trained on, not a {type(mdata).__name__}."
         )
-    return mdata.uns[key]
+    keys = [k for k, v in mdata.uns.items() if isinstance(v, Mapping) and "diagnostics" in v]
+    if not keys:
+        raise InputError("This MuData has no results in `uns`. Train a model on it first.")
+    if key is None and len(keys) > 1:
+        raise InputError(f"This MuData has several results. Set `key` to one of {show(keys)}.")
+    if key is not None and key not in keys:
+        raise InputError(f"There are no results under {key!r}. Set `key` to one of {show(keys)}.")
+    return key or keys[0]
 
 
-def joint_anndata(mdata: MuData, *, key: str = "scbridge") -> AnnData:
+class Results:
+    """One run's results, as a model wrote them or as they come back from a file."""
+
+    def __init__(self, mdata: MuData, key: str | None = None) -> None:
+        self.mdata, self.key = mdata, _find_key(mdata, key)
+        self.keys = ResultKeys(self.key)
+        self.record: dict[str, Any] = mdata.uns[self.key]
+        self.classes = [str(name) for name in self.record["classes"]]
+        self.queries = [str(name) for name in self.record["queries"] if name in mdata.mod]
+        #: None for a reused model, or once the reference is dropped from the MuData.
+        self.reference = str(self.record["reference"]) or None
+        if self.reference not in mdata.mod:
+            self.reference = None
+        self.modalities = [self.reference, *self.queries] if self.reference else self.queries
+        if not self.queries:
+            raise InputError(
+                f"The results are of {show(self.record['queries'])}, but this MuData has only "
+                f"{show(mdata.mod)}. Pass the one that the model was trained on."
+            )
+
+    def one_query(self, query: str | None) -> str:
+        """Check the name of a query, or name the only one."""
+        if query is None and len(self.queries) == 1:
+            return self.queries[0]
+        if query not in self.queries:
+            raise InputError(f"`query` is {query!r}. Set it to one of {show(self.queries)}.")
+        return str(query)
+
+    def diagnostics(self, query: str) -> dict[str, Any]:
+        """Give the verdict, markers and measures of one query."""
+        return self.record["diagnostics"][query]
+
+    def calls(self, query: str) -> pd.DataFrame:
+        """Give a query's result columns, without their prefix and indexed by position."""
+        obs = self.mdata[query].obs
+        table = obs[[name for name in self.record["columns"] if name in obs]]
+        return table.rename(columns=lambda c: c[len(self.key) + 1 :]).reset_index(drop=True)
+
+    def cell_types(self, modality: str) -> pd.Series:
+        """Give the reference's own labels, or a query's calls, as text."""
+        if modality != self.reference:
+            return self.calls(modality)["label"].astype(object)
+        types = pd.Series(UNKNOWN, index=range(self.mdata[modality].n_obs), dtype=object)
+        for level in self.record["levels"]:  # a group that is not divided is itself a type
+            given = pd.Series(find_column(self.mdata, modality, level), dtype=object)
+            types = given.where(given.isin(self.classes), types)
+        return types
+
+    def samples(self, query: str) -> pd.Series | None:
+        """Give the sample of each cell, if the query was set up with batches."""
+        key = self.diagnostics(query)["batch_key"]
+        column = look_up(self.mdata, query, key) if key else None
+        return None if column is None else pd.Series(column, dtype=object)
+
+
+def joint_anndata(mdata: MuData, *, key: str | None = None) -> AnnData:
     """Stack the reference and the queries, for scanpy's neighbours, UMAP and Leiden.
 
     Parameters
@@ -30,7 +93,7 @@ def joint_anndata(mdata: MuData, *, key: str = "scbridge") -> AnnData:
     mdata
         A MuData that holds results.
     key
-        The prefix of those results.
+        The prefix of those results, such as ``"scbridge"``. Needed only if there are several.
 
     Returns
     -------
@@ -38,23 +101,15 @@ def joint_anndata(mdata: MuData, *, key: str = "scbridge") -> AnnData:
     ``obs`` has ``modality``, ``barcode``, ``cell_type`` (the reference's own labels and the
     queries' calls) and the result columns, which are missing for reference cells.
     """
-    record, keys = run_record(mdata, key), ResultKeys(key)
-    names = [str(name) for name in (record["reference"], *record["queries"]) if name]
-    tables = []
-    for name in names:
-        obs = mdata[name].obs
-        if name == record["reference"]:
-            given = find_column(mdata, name, record["levels"][-1])
-            table = pd.DataFrame(
-                {"cell_type": np.where(np.isin(given, record["classes"]), given, UNKNOWN)}
-            )
-        else:
-            table = obs[[c for c in record["columns"] if c in obs]].reset_index(drop=True)
-            table["cell_type"] = table[keys.column("label")].astype(str)
-        tables.append(table.assign(modality=name, barcode=obs.index.to_numpy(dtype=object)))
-    stacked = pd.concat(tables, ignore_index=True)
-    stacked["modality"] = pd.Categorical(stacked["modality"], categories=names)
-    stacked["cell_type"] = stacked["cell_type"].astype("category")
-    stacked.index = stacked.index.astype(str)
-    embedding = np.vstack([mdata[name].obsm[keys.embedding] for name in names])
-    return AnnData(obs=stacked, obsm={keys.embedding: embedding})
+    results = Results(mdata, key)
+    names, embedding = results.modalities, results.keys.embedding
+    sizes = [mdata[name].n_obs for name in names]
+    calls = pd.concat([results.calls(name) for name in results.queries], ignore_index=True)
+    obs = calls.set_axis(range(sum(sizes) - len(calls), sum(sizes))).reindex(range(sum(sizes)))
+    obs = obs.astype({c: "category" for c, column in obs.items() if column.dtype.kind == "O"})
+    obs = obs.rename(columns=results.keys.column)
+    obs["cell_type"] = pd.Categorical(np.concatenate([results.cell_types(n) for n in names]))
+    obs["modality"] = pd.Categorical.from_codes(np.repeat(range(len(names)), sizes), names)
+    obs["barcode"] = np.concatenate([mdata[n].obs_names.to_numpy(dtype=object) for n in names])
+    obs.index = obs.index.astype(str)
+    return AnnData(obs=obs, obsm={embedding: np.vstack([mdata[n].obsm[embedding] for n in names])})

@@ -1,0 +1,57 @@
+"""The options of a command."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+#: Options that are typed as ``VALUE`` for all inputs, or as ``NAME=VALUE`` for one.
+PER_INPUT = (
+    *("annotation", "barcodes", "orthologs", "peaks", "query_labels", "query_labels_key"),
+    *("assay", "batch_key", "input_scale", "layer", "structure_key"),
+)
+Values = Sequence[str] | None
+
+
+@dataclass
+class Settings:
+    """The options as they were typed. `scbridge run --help` describes them."""
+
+    out: Path
+    overwrite: bool = False
+    compare: str | None = None
+
+    labels: Path | None = None
+    labels_key: Values = None
+    reference: str | None = None
+    unlabeled_category: Values = None
+
+    query: Values = None
+    separate: bool = False
+    annotation: Values = None
+    peaks: Values = None
+    no_peaks: bool = False
+    barcodes: Values = None
+    min_fragments: int | None = None
+    orthologs: Values = None
+    query_labels: Values = None
+    query_labels_key: Values = None
+    structure_key: Values = None
+
+    assay: Values = None
+    batch_key: Values = None
+    input_scale: Values = None
+    layer: Values = None
+    backed: bool = False
+
+    model: str = "scbridge"
+    recipe: str = "default"
+    novel_types: bool = False
+    max_rounds: int | None = None
+    max_cells: int | None = None
+    seed: int = 0
+    cpu: bool = False
+
+    @property
+    def levels(self) -> list[str]:
+        """The reference's label columns, from coarse to fine."""
+        return list(self.labels_key or ["cell_type"])

@@ -1,0 +1,153 @@
+"""The commands and their arguments."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scbridge import __version__
+from scbridge.cli import _options as o
+from scbridge.cli._console import settings, workflow
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_NAMED = (
+    "To give an option for one input only, put that input's name first: --batch-key atac=donor. "
+    "The name is the file's, without its extension."
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"scbridge {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Transfer cell types from annotated scRNA-seq to scATAC-seq, protein or another species."""
+
+
+@app.command(epilog=_NAMED)
+def run(
+    labelled: Annotated[
+        Path,
+        typer.Argument(
+            metavar="REFERENCE", help="The labelled cells: .h5ad, .h5mu, zarr or a 10x matrix."
+        ),
+    ],
+    queries: o.Queries,
+    out: o.Out,
+    overwrite: o.Overwrite = False,
+    compare: o.Compare = None,
+    labels: o.Labels = None,
+    labels_key: o.LabelsKey = None,
+    unlabeled_category: o.Unlabeled = None,
+    reference: o.ReferenceModality = None,
+    query: o.QueryModality = None,
+    separate: o.Separate = False,
+    orthologs: o.Orthologs = None,
+    query_labels: o.QueryLabels = None,
+    query_labels_key: o.QueryLabelsKey = None,
+    structure_key: o.StructureKey = None,
+    annotation: o.Annotation = None,
+    peaks: o.Peaks = None,
+    no_peaks: o.NoPeaks = False,
+    barcodes: o.Barcodes = None,
+    min_fragments: o.MinFragments = None,
+    assay: o.Assay = None,
+    batch_key: o.BatchKey = None,
+    layer: o.Layer = None,
+    input_scale: o.InputScale = None,
+    backed: o.Backed = False,
+    model: o.Model = o.ModelName.scbridge,
+    recipe: o.Recipe = o.RecipeName.default,
+    novel_types: o.NovelTypes = False,
+    max_rounds: o.MaxRounds = None,
+    max_cells: o.MaxCells = None,
+    seed: o.Seed = 0,
+    cpu: o.Cpu = False,
+) -> None:
+    """Label queries from a reference: writes report.html, labels.csv, result.h5mu and model/."""
+    with workflow() as work:
+        work.run(labelled, queries, settings(work, locals()))
+
+
+@app.command(epilog=_NAMED)
+def predict(
+    saved: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A saved model, or the --out of a run.")
+    ],
+    queries: o.Queries,
+    out: o.Out,
+    overwrite: o.Overwrite = False,
+    compare: o.Compare = None,
+    query: o.QueryModality = None,
+    separate: o.Separate = False,
+    orthologs: o.Orthologs = None,
+    query_labels: o.QueryLabels = None,
+    query_labels_key: o.QueryLabelsKey = None,
+    structure_key: o.StructureKey = None,
+    annotation: o.Annotation = None,
+    peaks: o.Peaks = None,
+    no_peaks: o.NoPeaks = False,
+    barcodes: o.Barcodes = None,
+    min_fragments: o.MinFragments = None,
+    assay: o.Assay = None,
+    batch_key: o.BatchKey = None,
+    layer: o.Layer = None,
+    input_scale: o.InputScale = None,
+    backed: o.Backed = False,
+    max_cells: o.MaxCells = None,
+    seed: o.Seed = 0,
+    cpu: o.Cpu = False,
+) -> None:
+    """Label new samples with a saved model, without the reference's counts."""
+    with workflow() as work:
+        work.predict(saved, queries, settings(work, locals()))
+
+
+@app.command()
+def report(
+    result: Annotated[
+        Path,
+        typer.Argument(metavar="RESULT", help="An .h5mu with results, or the --out of a run."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default report.html beside RESULT.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="PREFIX", help="Which results, if there are several.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    compare: o.Compare = None,
+) -> None:
+    """Write the report of results that exist."""
+    with workflow() as work:
+        work.report(result, out, key=key, compare=compare, overwrite=overwrite)
+
+
+@app.command()
+def demo(
+    out: o.Out = Path("scbridge-demo"),
+    overwrite: o.Overwrite = False,
+    model: o.Model = o.ModelName.scbridge,
+    seed: o.Seed = 0,
+) -> None:
+    """Label simulated ATAC cells, score them against the truth and plot them. Needs no network."""
+    with workflow() as work:
+        typer.echo(work.demo(settings(work, locals())))
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="scbridge")

@@ -1,0 +1,71 @@
+"""What a command prints: its progress, and one message for a mistake."""
+
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from types import ModuleType
+from typing import Any
+
+import typer
+
+from scbridge._checks import InputError
+
+
+def _as_flags(message: str, options: set[str]) -> str:
+    """Turn the keywords that a message names into the options that set them."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if name not in options:
+            return match.group()
+        if (name, value) == ("peaks", "False"):
+            return "--no-peaks"
+        return f"--{name.replace('_', '-')}{f' {value}' if value else ''}"
+
+    return re.sub(r"`(\w+)(?:='?(\w+)'?)?`", flag, message)
+
+
+def _fail(message: str) -> typer.Exit:
+    typer.echo(f"Error: {message}", err=True)
+    return typer.Exit(1)
+
+
+@contextmanager
+def workflow() -> Iterator[ModuleType]:
+    """Import the commands' work, and show its progress and its errors."""
+    import matplotlib
+
+    matplotlib.use("agg")
+    from scbridge import _workflow
+    from scbridge._workflow.output import ReportError
+    from scbridge.io._read import NOISE
+
+    logger, handler = logging.getLogger("scbridge"), logging.StreamHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", NOISE)
+            warnings.simplefilter("ignore", FutureWarning)  # they address programmers
+            yield _workflow
+    except InputError as error:
+        options = {field.name for field in fields(_workflow.Settings)} | {"key"}
+        raise _fail(_as_flags(str(error), options)) from error
+    except (ReportError, OSError) as error:
+        raise _fail(str(error)) from error
+    except MemoryError as error:
+        raise _fail("Out of memory. Pass --backed, or a lower --max-cells.") from error
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def settings(work: ModuleType, arguments: dict[str, Any]) -> Any:
+    """Collect a command's options."""
+    options = {f.name: arguments[f.name] for f in fields(work.Settings) if f.name in arguments}
+    plain = {k: str(v) if isinstance(v, str) else v for k, v in options.items()}  # no enums
+    return work.Settings(**plain | {"out": options["out"].expanduser()})

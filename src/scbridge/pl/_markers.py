@@ -1,0 +1,68 @@
+"""Marker genes in both modalities."""
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from scbridge._checks import InputError
+from scbridge._results import Results
+from scbridge.pl._colors import in_order
+from scbridge.pl._figure import FONT_SIZE, Drawn, Panels, finish, panels, text, text_width
+from scbridge.pl._heatmap import heatmap
+
+_USUAL_COLUMNS = 50
+
+
+def markers(
+    mdata: MuData,
+    *,
+    n_genes: int | None = None,
+    query: str | None = None,
+    key: str | None = None,
+    show: bool | None = None,
+    save: bool | str | None = None,
+    ax: Panels = None,
+) -> Drawn:
+    """Draw each type's markers in the reference and, below, in the query cells called that type.
+
+    Each gene's mean is scaled from its lowest type to its highest, in each panel. The means come
+    from the record of the run, so no counts are read.
+
+    Parameters
+    ----------
+    mdata
+        A MuData that holds results.
+    n_genes
+        Genes for each type, up to the 10 on record. By default 1 to 5, as space allows.
+    query
+        The query to draw, if there are several.
+    key, show, save, ax
+        See :mod:`scbridge.pl`. There are two panels.
+    """
+    results = Results(mdata, key)
+    query = results.one_query(query)
+    found = results.diagnostics(query)
+    table = found["markers"].reset_index(drop=True).astype({"cell_type": object, "gene": object})
+    if table.empty:
+        raise InputError(f"{query!r} has no markers, since fewer than two types were found in it.")
+    if n_genes is not None and n_genes < 1:
+        raise InputError(f"`n_genes` is {n_genes}; it must be at least 1.")
+    types = in_order(table["cell_type"])
+    n_genes = n_genes or int(np.clip(_USUAL_COLUMNS // len(types), 1, 5))
+    top = pd.concat([table[table["cell_type"] == name].head(n_genes) for name in types])
+
+    size = 0.18 * len(top) + text_width(types) + 1.5, 0.4 * len(types) + 1
+    axes = panels(ax, (2, 1), (max(size[0], 4), size[1] + text_width(list(top["gene"]))))
+    titles = {"reference": "Reference", "query": f"Query ({query})"}
+    for panel, (side, title) in zip(axes, titles.items(), strict=True):
+        means = pd.DataFrame(found["marker_means"][side], index=results.classes)[top.index]
+        means = means[means.any(axis=1)]  # a type without cells has no mean
+        scaled = (means - means.min()) / (means.max() - means.min()).replace(0, 1)
+        mesh = heatmap(panel, scaled.reindex(types).set_axis(list(top["gene"]), axis=1))
+        for edge in np.cumsum(top.groupby("cell_type", sort=False).size())[:-1]:
+            panel.axvline(edge, color="white", linewidth=2)
+        panel.set_title(text(title), loc="left", fontsize=FONT_SIZE + 1)
+    axes[0].tick_params(labelbottom=False)
+    bar = axes[0].figure.colorbar(mesh, ax=axes, shrink=0.5, pad=0.02, ticks=[0, 1])
+    bar.set_ticklabels(["Lowest", "Highest"], fontsize=FONT_SIZE)
+    return finish(axes, f"{results.key}_markers", show, save)

@@ -1,0 +1,5 @@
+"""A run as one HTML file, which opens with whether to trust it."""
+
+from scbridge.report._page import render, write
+
+__all__ = ["render", "write"]
