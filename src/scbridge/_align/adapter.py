@@ -66,6 +66,7 @@ class Adapter:
     origin: np.ndarray
     #: How well the query's mean profile matches its estimated mix, and the reference's abundances.
     profile_z: float
+    profile_correlation: float
     abundance_correlation: float
 
     @property
@@ -229,6 +230,7 @@ def fit_adapter(
         composition=Composition(projection.balance, 1.0, 1.0),
         origin=nothing,
         profile_z=0.0,
+        profile_correlation=0.0,
         abundance_correlation=float(
             np.nan_to_num(
                 pd.Series(means[used]).corr(
@@ -263,4 +265,5 @@ def fit_adapter(
     )
     adapter.origin = (adapter.composition.shares @ projection.centroids).astype(np.float32)
     adapter.profile_z = profile.significance(adapter.composition.shares)
+    adapter.profile_correlation = profile.correlation(adapter.composition.shares)
     return adapter, adapter.finish(raw, counts)

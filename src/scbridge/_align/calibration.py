@@ -3,7 +3,8 @@
 Each cell is labelled twice, from complementary halves of its features. Two independent calls that
 are each right with probability p agree with probability of about p², so the root of their
 agreement estimates the accuracy. Half the features do a little worse than all of them, which
-leaves room for errors that both halves share.
+leaves room for errors that both halves share. Types that the reference's own genes tell apart
+only poorly lower the estimate in the same way.
 """
 
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ class Calibration:
 
     def __call__(self, logits: np.ndarray, depth: np.ndarray) -> np.ndarray:
         """Give cells × types probabilities."""
-        factor = self.sharpness * np.clip(depth, 0.01, 2) ** 0.5
+        factor = self.sharpness * np.clip(2 * depth, 0.01, 1) ** 0.5
         return softmax(logits * factor[:, None], axis=1).astype(np.float32)
 
 
@@ -36,15 +37,13 @@ def fit_calibration(
     depth: np.ndarray,
     own: np.ndarray,
     halves: list[tuple[np.ndarray, np.ndarray]],
+    reproducibility: float,
 ) -> Calibration:
     """Match the mean confidence to the accuracy that the `halves` of the cells' `own` view imply."""
     judge = Discriminant.fit(own, softmax(logits, axis=1))
 
-    def calls(points: np.ndarray) -> np.ndarray:
-        return judge.logits(points, np.zeros(1)).argmax(axis=1)
-
-    agreement = np.mean([calls(first) == calls(second) for first, second in halves])
-    accuracy = float(np.sqrt(agreement))
+    agreement = np.mean([judge.classify(a) == judge.classify(b) for a, b in halves])
+    accuracy = float(np.sqrt(agreement * reproducibility))
 
     def excess(sharpness: float) -> float:
         return float(Calibration(sharpness, accuracy)(logits, depth).max(axis=1).mean() - accuracy)

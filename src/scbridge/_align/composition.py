@@ -28,11 +28,17 @@ class Profile:
 
     residual: np.ndarray
     contrasts: np.ndarray
+    #: The gain that the assays usually reach, and the least that this profile allows.
     min_gain: float
+    shown_gain: float
 
     def agreement(self, mixes: np.ndarray) -> np.ndarray:
         """Give, for each row of type shares, how well it explains the profile, as a z-score."""
         return unit_rows(mixes @ self.contrasts.T) @ self.residual / (self.residual.std() + TINY)
+
+    def correlation(self, mix: np.ndarray) -> float:
+        """Give the correlation between the profile and that of a mix of types."""
+        return float(self.agreement(mix[None])[0] / np.sqrt(len(self.residual)))
 
     def significance(self, mix: np.ndarray) -> float:
         """Give a z-score that a few extreme genes cannot inflate."""
@@ -56,15 +62,17 @@ def compare_profiles(
     trend = np.vander(level - level.mean(), min(4, 1 + len(level) // 10)) * emphasis
     both = np.column_stack([profile, (types - level).T * emphasis])
     both -= trend @ np.linalg.lstsq(trend, both, rcond=None)[0]
-    found = Profile(both[:, 0], both[:, 1:], _MIN_GAIN)
+    found = Profile(both[:, 0], both[:, 1:], _MIN_GAIN, 0.0)
+    best = found.contrasts[:, found.agreement(np.eye(len(types))).argmax()]
+    slope, ratio = best @ found.residual / (best @ best + TINY), 1.0
     if logged:
-        best = found.contrasts[:, found.agreement(np.eye(len(types))).argmax()]
-        carry_over = np.clip(best @ found.residual / (best @ best + TINY), *_CARRY_OVER)
         basis = projection.basis[used, : projection.n_contrasts]
         centroids = projection.centroids[:, : projection.n_contrasts]
         expected = (found.contrasts * (lifted * weights)[:, None]).T @ basis
         ratio = (expected * centroids).sum() / ((centroids**2).sum() + TINY)
-        found.min_gain = float(max(carry_over * ratio / (basis**2).sum(axis=0).mean(), 1e-3))
+        ratio /= (basis**2).sum(axis=0).mean()
+        found.min_gain = float(max(np.clip(slope, *_CARRY_OVER) * ratio, 1e-3))
+    found.shown_gain = float(np.clip(0.8 * slope * ratio, 1e-4, found.min_gain))
     return found
 
 
@@ -131,8 +139,13 @@ def estimate_composition(
     gain, variance = max(spread, profile.min_gain), (scores**2).mean() / 2 + TINY
     starts = [balance, *(0.98 * pure[suggested] + 0.02 * balance)]
     climbs = [
-        _climb(scores, centroids, Composition(s, gain, variance), profile.min_gain) for s in starts
+        _climb(scores, centroids, Composition(shares, gain, variance), profile.min_gain)
+        for shares in starts
     ]
+    # The assays may be further apart than usual. A clear arrangement then wins with a low gain.
+    climbs.append(
+        _climb(scores, centroids, Composition(balance, spread, variance), profile.shown_gain)
+    )
     support = np.maximum(profile.agreement(np.array([fit.shares for fit, _ in climbs])), 0) ** 2
     # The profile is worth at most one nat a cell: it decides only where the arrangement cannot.
     merit = np.array([score for _, score in climbs]) + support / (support.max() + 10)

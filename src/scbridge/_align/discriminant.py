@@ -8,7 +8,7 @@ from scipy.special import softmax
 from scbridge._align import linalg
 
 #: Weights of the query's own view, the reference's verdict and the type's share.
-_OWN, _ANCHOR, _PRIOR = 0.75, 0.5, 0.8
+_OWN, _ANCHOR, _PRIOR = 0.7, 0.45, 0.85
 
 
 @dataclass
@@ -30,6 +30,10 @@ class Discriminant:
         slopes = np.linalg.solve(covariance, centres.T)
         shares = weights.sum(axis=0) / (weights.sum() + linalg.TINY)
         return cls(slopes, -(centres.T * slopes).sum(axis=0) / 2, np.log(shares + 1e-6))
+
+    def classify(self, points: np.ndarray) -> np.ndarray:
+        """Give the most probable type of each point."""
+        return (points @ self.slopes + self.intercepts + self.log_shares).argmax(axis=1)
 
     def logits(self, points: np.ndarray, anchor: np.ndarray) -> np.ndarray:
         """Combine the fit with `anchor`, the log-likelihoods that the reference alone gives."""

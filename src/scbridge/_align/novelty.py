@@ -21,8 +21,11 @@ from scbridge._align.projection import Projection
 _MAX_CLUSTERS = 60
 _CELLS_PER_CLUSTER = 30
 _CLUSTERING_CELLS = 10_000
-#: Below both of these z-scores, nothing links the query to the reference.
-_MIN_STRUCTURE_Z, _MIN_PROFILE_Z = 3.0, 3.0
+#: Some evidence must link a query to the reference: its structure or its profile, as a z-score.
+#: More is asked where not even the genes' overall levels agree.
+_MIN_Z, _MIN_Z_IF_UNRELATED, UNRELATED = 3.0, 5.0, 0.03
+#: Two samples of one assay share much biology by chance, so a z-score proves little there.
+_MIN_LEVEL, _MIN_PROFILE_CORRELATION = 0.35, 0.3
 
 
 @dataclass
@@ -69,17 +72,19 @@ class Clusters:
         self.centres = kmeans.cluster_centers_.astype(np.float64)
         self.width = float(2 * kmeans.inertia_ / sample.size + 1e-6)
         self.members = linalg.one_hot(kmeans.predict(points), n)
-        self.profile_z, self.balance = adapter.profile_z, projection.balance
+        self.adapter, self.projection = adapter, projection
 
         # Every gene counts here, since a new type's markers are not the reference's.
         used = adapter.gene_spread > 0
         ours, theirs = adapter.gene_spread[used], projection.spread[used]
         damping = (1, 0.1) if projection.even else (3, 3)
         values = adapter.normalizer(cells.counts)
-        slopes = (values.T @ points)[used] @ linalg.matrix_power(points.T @ points, -1, floor=1e-3)
-        self.profiles = self.centres @ slopes.T / (ours + damping[0] * ours.mean())
+        leverage = self.centres @ linalg.matrix_power(points.T @ points, -1, floor=1e-3)
+        weights = 1 / (ours + damping[0] * ours.mean())
+        self.profiles = leverage @ (values.T @ points)[used].T * weights
+        self.sampling = _pairwise(leverage @ self.centres.T) * ((ours * weights) ** 2).sum()
         contrasts = projection.contrasts[:, used] / (theirs + damping[1] * theirs.mean())
-        self.observed = _pairwise(self.profiles @ self.profiles.T)
+        self.observed = np.maximum(_pairwise(self.profiles @ self.profiles.T), 0)
         self.crossed, self.expected = self.profiles @ contrasts.T, contrasts @ contrasts.T
         signal = (contrasts**2).sum(axis=0)
         self.n_informative = signal.sum() ** 2 / ((signal**2).sum() + TINY)
@@ -91,24 +96,38 @@ class Clusters:
         predicted = np.maximum(_pairwise(types @ self.expected @ types.T), 0)
         shared = _pairwise(self.crossed @ types.T)
         # Compare each cluster with all the others, then more and more with those that fit.
-        base = weights = np.sqrt(sizes) / (types @ (types.T @ sizes) + 1) ** 0.25
+        crowding = np.exp(-self.observed / (self.observed.mean() / 4 + TINY)) @ np.sqrt(sizes)
+        base = weights = np.sqrt(sizes / (crowding + TINY)) + TINY
         for _ in range(4):
             weights = weights / weights.sum()
-            seen, foreseen = np.maximum(self.observed @ weights, 0), predicted @ weights
+            seen, foreseen = self.observed @ weights, predicted @ weights
+            sampling = np.minimum(self.sampling @ weights / (seen + TINY), 0.75)
             cosines = shared @ weights / np.sqrt(seen * foreseen + TINY)
             weights = base * (np.clip(cosines / max(cosines.max(), TINY), 0, 1) ** 4 + 1e-3)
         level = float(np.quantile(cosines, 0.6, weights=weights, method="inverted_cdf"))
         structure_z = level * float(np.sqrt(self.n_informative))
+        noiseless = level / np.sqrt(1 - np.average(sampling, weights=weights))
 
-        # A query of one type has no differences to compare, and so no evidence of novelty.
-        size = foreseen / (self.balance @ np.diag(self.expected) + TINY)
+        # In a query of nearly one type, the mean profile vouches for that type. And where there
+        # are no differences to compare, there is no evidence of novelty.
+        dominance = types @ (sizes @ types) / sizes.sum()
+        cosines = np.maximum(cosines, self.adapter.profile_correlation * dominance)
+        size = foreseen / (self.projection.balance @ np.diag(self.expected) + TINY)
         scores = np.clip(1 - cosines / max(level, 0.01), -1, 1) * size / (size + 0.1)
-        failed = structure_z < _MIN_STRUCTURE_Z and self.profile_z < _MIN_PROFILE_Z
+        failed = not self._linked(noiseless, structure_z)
         if failed:
             scores = np.ones_like(scores)
-        return Novelty(
-            self.centres, self.width, scores, self._group(scores), level, structure_z, failed
-        )
+        groups = self._group(scores)
+        return Novelty(self.centres, self.width, scores, groups, level, structure_z, failed)
+
+    def _linked(self, level: float, structure_z: float) -> bool:
+        adapter = self.adapter
+        related = adapter.abundance_correlation >= UNRELATED
+        if "atac" not in (adapter.normalizer.assay, self.projection.assay):
+            return level >= _MIN_LEVEL or (
+                related and adapter.profile_correlation >= _MIN_PROFILE_CORRELATION
+            )
+        return max(structure_z, adapter.profile_z) >= (_MIN_Z if related else _MIN_Z_IF_UNRELATED)
 
     def _group(self, scores: np.ndarray) -> np.ndarray:
         if len(scores) < 2:

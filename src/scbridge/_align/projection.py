@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from scbridge._align import linalg
+from scbridge._align.discriminant import Discriminant
 from scbridge._align.linalg import TINY
 
 N_WITHIN_TYPE_AXES = 16
@@ -34,6 +35,8 @@ class Projection:
     centroids: np.ndarray
     within: np.ndarray
     batch_offsets: dict[str, np.ndarray]
+    #: The share of the reference's own labels that a linear rule in this space reproduces.
+    reproducibility: float
 
     @property
     def balance(self) -> np.ndarray:
@@ -144,5 +147,6 @@ def fit_projection(
         centroids=centroids,
         within=linalg.scatter(cells, types, centroids),
         batch_offsets=offsets,
+        reproducibility=float((Discriminant.fit(cells, types).classify(cells) == labels).mean()),
     )
     return projection, cells

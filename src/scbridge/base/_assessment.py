@@ -41,7 +41,13 @@ def assess(query: Query, logits: np.ndarray, seed: int) -> QueryFit:
     sample = cells.counts[rows]
     splits = [adapter.halves(sample, rng) for _ in range(_SPLITS)]
     halves = [(first.own, second.own) for first, second in splits]
-    calibration = fit_calibration(logits[rows], cells.depth[rows], cells.own[rows], halves)
+    calibration = fit_calibration(
+        logits[rows],
+        cells.depth[rows],
+        cells.own[rows],
+        halves,
+        query.clusters.projection.reproducibility,
+    )
 
     values = adapter.normalizer(cells.counts)
     types = GroupMoments.of(values, np.where(familiar, logits.argmax(axis=1), -1), logits.shape[1])

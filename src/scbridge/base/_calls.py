@@ -19,7 +19,7 @@ class Thresholds:
     """Where calls are cut."""
 
     min_confidence: float = 0.7
-    max_novelty: float = 0.27
+    max_novelty: float = 0.24
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -53,7 +53,7 @@ class Scores:
 
 def chance_of_known_type(novelty: np.ndarray) -> np.ndarray:
     """Discount a best match as novelty rises: by half at the default threshold."""
-    return 1 / (1 + np.exp((novelty - Thresholds.max_novelty) / 0.06))
+    return 1 / (1 + np.exp((novelty - Thresholds.max_novelty) / 0.025))
 
 
 def group_name(group: int) -> str:

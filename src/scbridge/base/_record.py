@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._align.markers import GroupMoments, rank_group_markers, rank_shared_markers
+from scbridge._align.novelty import UNRELATED
 from scbridge._align.projection import Projection
 from scbridge._input.layout import Layout, Source
 from scbridge._keys import UNKNOWN
@@ -41,8 +42,8 @@ def _verdict(fit: QueryFit, calls: pd.DataFrame) -> tuple[str, str]:
         cause = (
             "Not even the genes' overall levels agree, so the gene names may be shuffled, or "
             "come from the wrong annotation."
-            if fit.adapter.abundance_correlation < 0.05
-            else "The reference is probably from another tissue, or lacks this sample's types."
+            if fit.adapter.abundance_correlation < UNRELATED
+            else "The reference may be from another tissue, or the query's cells too few or shallow."
         )
         return "failed", (
             "The transfer failed: the genes that tell the reference's types apart follow no "

@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from mudata import MuData
+from scipy.special import softmax
 
 from scbridge._align.adapter import Cells
+from scbridge._align.blend import Blend
 from scbridge._checks import InputError
 from scbridge.base import Inference, Runner, TrainingData, TransferModel
 from scbridge.base._calls import Scores
 from scbridge.base._trainer import history_tables
-from scbridge.models.scbridge._default import DROPOUT, T, DefaultRounds, Inputs
+from scbridge.models.scbridge._default import DefaultRounds
+from scbridge.models.scbridge._inputs import Inputs
 from scbridge.models.scbridge._module import SCBRIDGEModule
 from scbridge.models.scbridge._paper import GeneScaler, PaperRounds, evaluate_genes
 from scbridge.models.scbridge._reliability import Mixture, Reliability, cosines, self_cross_entropy
@@ -30,6 +33,15 @@ class Outcome:
     reliability: Reliability
     #: The densities of the two min-max scaled measures that its mixtures were fitted to.
     histograms: dict[str, np.ndarray]
+    #: One for each query, in the default recipe.
+    blends: list[Blend]
+
+
+def _fit_blends(rounds: DefaultRounds, embedding: np.ndarray, logits: np.ndarray) -> list[Blend]:
+    types = softmax(logits, axis=1)
+    types *= rounds.familiar(types)[:, None]
+    reference = embedding[rounds.reference], types[rounds.reference]
+    return [Blend.fit(embedding[rows], types[rows], *reference) for rows in rounds.queries]
 
 
 class SCBRIDGE(TransferModel):
@@ -57,7 +69,7 @@ class SCBRIDGE(TransferModel):
     >>> labels = mdata["atac"].obs["scbridge_label"]
     """
 
-    _state_types = (Outcome, Reliability, Mixture, Inputs, GeneScaler)
+    _state_types = (Outcome, Blend, Reliability, Mixture, Inputs, GeneScaler)
     #: The default recipe's input, or the paper's scaler for the reference and for each query.
     _inputs: Inputs | list[GeneScaler]
     _outcome: Outcome
@@ -93,8 +105,10 @@ class SCBRIDGE(TransferModel):
         else:
             self._inputs = Inputs.fit(data)
             sizes = len(self._inputs.whitener), self._inputs.ends[-1], data.n_classes
-            self.module = SCBRIDGEModule(*sizes, dropout=T["drop"], separate_parts=False)
-        return DefaultRounds(data, self._inputs, self.init_params_["max_rounds"], batch_size)
+            self.module = SCBRIDGEModule(*sizes, dropout=0.0, separate_parts=False)
+        return DefaultRounds(
+            data, self._inputs, self.init_params_["max_rounds"], batch_size, self._reused
+        )
 
     def _start_paper(self, data: TrainingData, batch_size: int | None) -> Rounds:
         self._inputs = [GeneScaler.fit(data.reference.cells, data.reference.normalizer)]
@@ -118,6 +132,9 @@ class SCBRIDGE(TransferModel):
 
         embedding, logits = rounds.evaluate(self.module)
         prototypes = rounds.labelled_prototypes(embedding)
+        blends = (
+            _fit_blends(rounds, embedding, logits) if isinstance(rounds, DefaultRounds) else []
+        )
         embedding, logits = embedding[rounds.all_queries], logits[rounds.all_queries]
         fit = Reliability.fit(prototypes, embedding, logits, data.seed)
         reliability = fit(embedding, logits)
@@ -133,7 +150,7 @@ class SCBRIDGE(TransferModel):
             k: np.histogram(v.astype(float), _HISTOGRAM_BINS)[0] * _HISTOGRAM_BINS / len(v)
             for k, v in measures.items()
         }
-        self._outcome = Outcome(pd.DataFrame(rounds.progress.table), fit, histograms)
+        self._outcome = Outcome(pd.DataFrame(rounds.progress.table), fit, histograms, blends)
         if self.recipe == "paper":
             lowest = (
                 Mixture.fit(reliability, data.seed).boundary()
@@ -151,6 +168,8 @@ class SCBRIDGE(TransferModel):
             scaler = self._inputs[0 if query is None else query + 1]
             embedding, logits = evaluate_genes(self.module, scaler(cells), scaler.means)
         reliability = self._outcome.reliability(embedding, logits)
+        if query is not None and self._outcome.blends:
+            embedding = self._outcome.blends[query](embedding, softmax(logits, axis=1))
         novelty = {"novelty": 1 - reliability} if self.recipe == "paper" else {}
         return Inference(embedding, logits, {"reliability": reliability, **novelty})
 

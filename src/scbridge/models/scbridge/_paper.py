@@ -1,7 +1,7 @@
 """The recipe as published: scaled genes in, fresh weights each round, a growing labelled set."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -94,6 +94,8 @@ def _shard(
 class PaperRounds(Rounds):
     """The published schedule."""
 
+    plan_defaults: ClassVar = {"lr": 5e-4, "alignment_weight": 1.0, "structure_weight": 1.0}
+
     def __init__(
         self,
         data: TrainingData,
@@ -103,7 +105,6 @@ class PaperRounds(Rounds):
         novel_types: bool,
     ) -> None:
         super().__init__(data, max_rounds or MAX_ROUNDS, batch_size or BATCH_SIZE)
-        self.plan_defaults = {"lr": 5e-4, "alignment_weight": 1.0, "structure_weight": 1.0}
         self.max_epochs = self.max_rounds * _MAX_EPOCHS
         sides = [data.reference.cells, *(query.cells for query in data.queries)]
         self.sides = [scaler(cells) for scaler, cells in zip(scalers, sides, strict=True)]

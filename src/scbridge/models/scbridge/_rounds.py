@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -38,7 +38,7 @@ class Rounds(ABC):
     """A recipe's schedule: the batches of each epoch, and what changes between epochs."""
 
     #: AdamW's settings, and the weights of the losses.
-    plan_defaults: dict[str, float]
+    plan_defaults: ClassVar[dict[str, float]]
     usual_epochs: int | None = None
     max_epochs: int
 

@@ -1,0 +1,134 @@
+"""Harder versions of the real data sets. Each function turns a task into another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from data import LABELS_KEY, Task
+from scipy import sparse
+
+
+def _rng() -> np.random.Generator:
+    return np.random.default_rng(0)
+
+
+def _with_counts(adata: ad.AnnData, counts: sparse.csr_matrix) -> ad.AnnData:
+    return ad.AnnData(counts, obs=adata.obs.copy(), var=adata.var.copy())
+
+
+def query_cells(task: Task, keep: np.ndarray) -> Task:
+    """Keep some query cells."""
+    peaks = None if task.peaks is None else task.peaks[keep].copy()
+    return replace(task, query=task.query[keep].copy(), peaks=peaks, truth=task.truth[keep], paired=False)
+
+
+def reference_cells(task: Task, keep: np.ndarray) -> Task:
+    """Keep some reference cells."""
+    return replace(task, reference=task.reference[keep].copy(), paired=False)
+
+
+def without_peaks(task: Task) -> Task:
+    """Leave only the gene activity."""
+    return replace(task, peaks=None)
+
+
+def smaller_reference(task: Task, share: float) -> Task:
+    """Keep a random share of the reference."""
+    return reference_cells(task, _rng().random(task.reference.n_obs) < share)
+
+
+def smaller_query(task: Task, share: float) -> Task:
+    """Keep a random share of the query."""
+    return query_cells(task, _rng().random(task.query.n_obs) < share)
+
+
+def shuffled_labels(task: Task, share: float) -> Task:
+    """Permute the labels of a random share of the reference among themselves."""
+    rng, reference = _rng(), task.reference.copy()
+    labels = reference.obs[LABELS_KEY].to_numpy(str)
+    rows = np.flatnonzero(rng.random(len(labels)) < share)
+    labels[rows] = labels[rng.permutation(rows)]
+    reference.obs[LABELS_KEY] = labels
+    return replace(task, reference=reference)
+
+
+def thinned(task: Task, dropped: float, cells: np.ndarray | None = None) -> Task:
+    """Drop a share of the counts of all query cells, or of some."""
+    rng = _rng()
+    kept = np.where(np.ones(task.query.n_obs, bool) if cells is None else cells, 1 - dropped, 1)
+
+    def thin(adata: ad.AnnData) -> ad.AnnData:
+        counts = sparse.csr_matrix(adata.X, dtype=np.float32, copy=True)
+        counts.data[:] = rng.binomial(counts.data.astype(int), np.repeat(kept, np.diff(counts.indptr)))
+        return _with_counts(adata, counts)
+
+    return replace(task, query=thin(task.query), peaks=None if task.peaks is None else thin(task.peaks))
+
+
+def only_types(task: Task, types: Sequence[str]) -> Task:
+    """Keep only some types in the query, as sorting does."""
+    return query_cells(task, task.truth.isin(types).to_numpy())
+
+
+def missing_types(task: Task, types: Sequence[str]) -> Task:
+    """Remove types from the reference."""
+    return reference_cells(task, ~task.reference.obs[LABELS_KEY].isin(types).to_numpy())
+
+
+def dominated(task: Task, types: Sequence[str]) -> Task:
+    """Remove types from the reference, and make them 80% of the query, as a tumour is."""
+    novel = task.truth.isin(types).to_numpy()
+    keep = novel | (_rng().random(len(novel)) < novel.sum() / 4 / (~novel).sum())
+    return query_cells(missing_types(task, types), keep)
+
+
+def shuffled_genes(task: Task) -> Task:
+    """Permute the query's gene names."""
+    query = task.query.copy()
+    query.var_names = _rng().permutation(query.var_names)
+    return replace(task, query=query, truth=task.truth + " (shuffled)")
+
+
+def other_reference(task: Task, other: Task) -> Task:
+    """Use another task's reference, with human and mouse symbols matched by letter case."""
+    reference, query = other.reference.copy(), task.query.copy()
+    reference.var_names, query.var_names = reference.var_names.str.upper(), query.var_names.str.upper()
+    return replace(task, reference=reference, query=query, orthologs=None, paired=False)
+
+
+def renamed(task: Task, names: dict[str, str]) -> Task:
+    """Rename types on both sides, to give two studies one vocabulary."""
+    reference = task.reference.copy()
+    reference.obs[LABELS_KEY] = reference.obs[LABELS_KEY].astype(str).replace(names)
+    return replace(task, reference=reference, truth=task.truth.replace(names))
+
+
+def reversed_roles(task: Task) -> Task:
+    """Label the reference from the query, where both are of one assay."""
+    reference = task.query.copy()
+    reference.obs[LABELS_KEY] = task.truth.to_numpy()
+    query = ad.AnnData(task.reference.X, obs=task.reference.obs[[]], var=task.reference.var)
+    orthologs = None if task.orthologs is None else task.orthologs.iloc[:, [1, 0]]
+    truth = task.reference.obs[LABELS_KEY].astype(str)
+    return replace(task, reference=reference, query=query, truth=truth, orthologs=orthologs)
+
+
+def six_samples(task: Task, pure_type: str) -> Task:
+    """Deal the query into six samples of unequal composition, one of them of a single type."""
+    rng, (codes, types) = _rng(), pd.factorize(task.truth)
+    chances = rng.dirichlet(np.ones(5), len(types))
+    samples = (rng.random(len(codes))[:, None] > chances.cumsum(axis=1)[codes, :-1]).sum(axis=1)
+    samples[(task.truth == pure_type).to_numpy() & (rng.random(len(codes)) < 0.5)] = 5
+    query = task.query.copy()
+    query.obs["sample"] = samples.astype(str)
+    return replace(task, query=query)
+
+
+def some_labels_known(task: Task, share: float) -> Task:
+    """Give the true labels of a random share of the query, in the column ``known``."""
+    query = task.query.copy()
+    shared = task.truth.isin(task.reference.obs[LABELS_KEY].astype(str)).to_numpy()
+    query.obs["known"] = np.where(shared & (_rng().random(query.n_obs) < share), task.truth, "")
+    return replace(task, query=query)

@@ -1,0 +1,69 @@
+"""The default recipe's input to the network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scbridge._align import linalg
+from scbridge._align.adapter import Cells
+from scbridge.base import TrainingData
+
+#: Noise in every direction, as a share of the queries' scatter. Without it the network leans on
+#: fine features of the reference that do not carry over.
+EVEN_NOISE = 0.5
+#: Added to each type's estimated share, so that a type thought absent can still be found.
+_SHARE_FLOOR = 3e-3
+
+
+def query_noise(data: TrainingData) -> np.ndarray:
+    """Give the covariance of the noise that makes reference cells scatter as query cells do."""
+    projection = data.reference.projection
+    centroids, n = projection.centroids, projection.n_contrasts
+    scatters = []
+    for query in data.queries:
+        composition, aligned = query.adapter.composition, query.cells.aligned
+        scores = (aligned - query.adapter.origin)[:, :n] * composition.gain
+        types = composition.posterior(scores, centroids[:, :n])
+        scatters.append(linalg.scatter(aligned, types, centroids))
+    scatter = np.mean(scatters, axis=0)
+    even = EVEN_NOISE * np.trace(scatter) / len(scatter) * np.eye(len(scatter))
+    return linalg.matrix_power(scatter - projection.within, 1) + even
+
+
+def _fit_whitener(data: TrainingData) -> np.ndarray:
+    """Whiten the spread within types halfway, and bring the columns to a mean square of one."""
+    projection = data.reference.projection
+    within = projection.within + query_noise(data)
+    floor = 1e-2 * np.trace(within) / len(within) + linalg.TINY
+    whitener = linalg.matrix_power(within, -0.25, floor)
+    spread = within + (projection.centroids.T * projection.balance) @ projection.centroids
+    return whitener / np.float32(
+        np.sqrt(np.trace(whitener @ spread @ whitener) / len(within)) + linalg.TINY
+    )
+
+
+@dataclass
+class Inputs:
+    """How cells become the network's input, and each query's composition as logit offsets."""
+
+    whitener: np.ndarray
+    #: Where each query's own columns end, among the private ones.
+    ends: list[int]
+    offsets: np.ndarray
+
+    @classmethod
+    def fit(cls, data: TrainingData, whitener: np.ndarray | None = None) -> "Inputs":
+        """Fit to the training data. A reused network keeps its `whitener`."""
+        ends = np.cumsum([query.cells.own.shape[1] + 1 for query in data.queries]).tolist()
+        shares = np.array([query.adapter.composition.shares for query in data.queries])
+        offsets = np.log(shares + _SHARE_FLOOR).astype(np.float32)
+        return cls(_fit_whitener(data) if whitener is None else whitener, ends, offsets)
+
+    def __call__(self, cells: Cells, query: int | None) -> np.ndarray:
+        """Give the shared columns, then a block for each query that is zero for all other cells."""
+        private = np.zeros((len(cells), self.ends[-1]), dtype=np.float32)
+        if query is not None:
+            last = self.ends[query] - 1
+            private[:, last - cells.own.shape[1] : last] = cells.own
+            private[:, last] = 1
+        return np.hstack([cells.aligned @ self.whitener, private])
