@@ -24,7 +24,7 @@ def _links(columns: np.ndarray, kept: np.ndarray, n_columns: int) -> sparse.csr_
 
 
 def mutual_pairs(query: np.ndarray, reference: np.ndarray, k: int) -> sparse.csr_matrix:
-    """Mark, as query × reference, the pairs in which each cell is among the other's `k` nearest."""
+    """Mark the query × reference pairs in which each cell is among the other's `k` nearest."""
 
     def nearest(cells: np.ndarray, among: np.ndarray) -> sparse.csr_matrix:
         columns = _nearest(cells, among, k)[1]
@@ -50,7 +50,7 @@ class Neighbourhood:
 
 @dataclass
 class Graph:
-    """The training cells of one query, each linked to its mutual neighbours among the `k` nearest."""
+    """The training cells of one query, linked where each is among the other's `k` nearest."""
 
     features: np.ndarray
     #: The number of leading features in which distances are measured.

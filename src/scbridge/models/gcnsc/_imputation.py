@@ -13,7 +13,7 @@ _THRESHOLD, _CLUSTERS = 0.6, 13
 
 
 def variable_genes(logged: sparse.csr_matrix) -> np.ndarray:
-    """List the genes of the highest dispersion for their mean, or all that vary if they are few."""
+    """List the genes most dispersed for their mean, or all that vary if they are few."""
     varying = np.flatnonzero(linalg.moments(logged)[1] > 0)
     if len(varying) <= N_VARIABLE_GENES:
         return varying

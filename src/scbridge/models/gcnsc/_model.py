@@ -6,15 +6,17 @@ import numpy as np
 from mudata import MuData
 
 from scbridge._align.adapter import Cells
+from scbridge._align.blend import Blend
+from scbridge._align.linalg import unit_rows
 from scbridge._checks import InputError
 from scbridge.base import Inference, Runner, TrainingData, TransferModel
 from scbridge.base._trainer import history_tables
-from scbridge.models.gcnsc._default import DEFAULT, AlignedSpace, Imputation
+from scbridge.models.gcnsc._default import DEFAULT, AlignedSpace, Imputation, Mixture
 from scbridge.models.gcnsc._graph import Graph
 from scbridge.models.gcnsc._module import GCNSCModule
 from scbridge.models.gcnsc._nmf import Factors
 from scbridge.models.gcnsc._paper import PAPER, GeneSpace
-from scbridge.models.gcnsc._recipe import Space
+from scbridge.models.gcnsc._recipe import Outputs, Space
 from scbridge.models.gcnsc._training_plan import GCNSCTrainingPlan, Task
 
 
@@ -52,7 +54,7 @@ class GCNSC(TransferModel):
     >>> labels = mdata["atac"].obs["gcnsc_label"]
     """
 
-    _state_types = (AlignedSpace, Imputation, GeneSpace, Graph, Factors)
+    _state_types = (AlignedSpace, Imputation, Mixture, Blend, GeneSpace, Graph, Factors)
     _space: Space
     _graphs: list[Graph]
     _factors: Factors | None
@@ -85,23 +87,21 @@ class GCNSC(TransferModel):
         return AlignedSpace.fit(data, self.init_params_["impute"], earlier)
 
     def _fit(self, data: TrainingData, runner: Runner) -> dict[str, list[np.ndarray]]:
-        settings, rng = (
-            PAPER if self.recipe == "paper" else DEFAULT,
-            np.random.default_rng(data.seed),
-        )
-        self._space = space = self._fit_space(data)
-        reference = space.reference(data.reference.cells)
+        settings = PAPER if self.recipe == "paper" else DEFAULT
         k = settings.n_neighbors if self.init_params_["graph"] else 0
+        self._space = space = self._fit_space(data)
+        reference, rng = space.reference(data.reference.cells), np.random.default_rng(data.seed)
         self._graphs = []
         tasks: dict[str, list[Task]] = {"places": [], "types": []}
         for i, query in enumerate(data.queries):
             rows = _nodes(query.cells.labels, settings.max_nodes, rng)
             features, n_spatial = space.features(query.cells, i)
-            self._graphs.append(graph := Graph.fit(features[rows], n_spatial, k))
-            places, logits = space.start(query.cells, i)
+            graph = Graph.fit(features[rows], n_spatial, k)
+            places, logits = (values[rows] for values in space.start(query.cells, i))
             lesson = space.lesson(data, reference, i, rows)
-            tasks["places"].append(Task(graph.whole, places[rows], lesson.places))
-            tasks["types"].append(Task(graph.whole, logits[rows], lesson.types))
+            self._graphs.append(graph)
+            tasks["places"].append(Task(graph.whole, places, lesson.places))
+            tasks["types"].append(Task(graph.whole, logits, lesson.types))
 
         self.module = GCNSCModule(
             [graph.features.shape[1] for graph in self._graphs],
@@ -116,29 +116,31 @@ class GCNSC(TransferModel):
         runner.fit(plan, settings.epochs, usual_epochs=settings.epochs)
         self.history_ = history_tables(plan.records)
 
-        if not self._reused:  # a new sample is embedded by the factors that the model has
-            moved = [
-                self.module.evaluate(i, t.graph, (t.start, u.start))[0]
-                for i, (t, u) in enumerate(zip(*tasks.values()))
-            ]
-            values = space.non_negative(np.vstack([reference, *moved]))
-            self._factors = (
-                Factors.fit(values, settings.max_rank, data.seed)
-                if self.init_params_["nmf"]
-                else None
-            )
+        found = [self._run_networks(query.cells, i) for i, query in enumerate(data.queries)]
+        space.fit_finish(data, reference, found)
+        if not self.init_params_["nmf"]:
+            self._factors = None
+        elif not self._reused:  # a new sample joins the embedding that the model already has
+            moved = [space.finish(q.cells, i, found[i])[0] for i, q in enumerate(data.queries)]
+            stacked = space.non_negative(np.vstack([reference, *moved]))
+            self._factors = Factors.fit(stacked, space.rank, data.seed)
         return {}
 
+    def _run_networks(self, cells: Cells, query: int) -> Outputs:
+        neighbourhood = self._graphs[query].attach(self._space.features(cells, query)[0])
+        return self.module.evaluate(query, neighbourhood, self._space.start(cells, query))
+
     def _embed(self, places: np.ndarray) -> np.ndarray:
-        return self._factors(self._space.non_negative(places)) if self._factors else places
+        if self._factors is None:
+            return places
+        usage = self._factors(self._space.non_negative(places))
+        # A row's length follows the strength of the signal, which differs between assays.
+        return usage if self.recipe == "paper" else unit_rows(usage)
 
     def _infer(self, cells: Cells, query: int | None) -> Inference:
         if query is None:
             return Inference(self._embed(self._space.reference(cells)), np.empty((len(cells), 0)))
-        neighbourhood = self._graphs[query].attach(self._space.features(cells, query)[0])
-        places, logits = self.module.evaluate(
-            query, neighbourhood, self._space.start(cells, query)
-        )
+        places, logits = self._space.finish(cells, query, self._run_networks(cells, query))
         return Inference(self._embed(places), logits)
 
     def _state(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scbridge.models.gcnsc._graph import Neighbourhood
+from scbridge.models.gcnsc._recipe import Outputs
 
 
 def graph_tensors(neighbourhood: Neighbourhood, device: torch.device) -> dict[str, Tensor]:
@@ -42,7 +43,7 @@ class GraphNetwork(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, mixed: Tensor, adjacency: Tensor) -> Tensor:
-        """Give the outputs for the rows of `adjacency`. ÂX never changes, so it comes as `mixed`."""
+        """Give outputs for the rows of `adjacency`. ÂX never changes, so it comes as `mixed`."""
         hidden = self.dropout(torch.addmm(self.first_bias, mixed, self.first_weight).relu())
         return torch.sparse.mm(adjacency, hidden @ self.second_weight) + self.second_bias
 
@@ -83,8 +84,9 @@ class GCNSCModule(BaseModuleClass):
     dropout
         The rate between the layers.
     published
-        Whether the places pass through a ReLU and the labels' loss is squared error, as published.
-        Otherwise places have either sign, and that loss is cross-entropy.
+        Whether the places pass through a ReLU and both losses are mean squared errors, as
+        published. Otherwise places have either sign, and the losses are squared distance and
+        cross-entropy.
     """
 
     def __init__(
@@ -136,9 +138,7 @@ class GCNSCModule(BaseModuleClass):
         return {"logits": [self._logits(query, part) for query, part in enumerate(parts)]}
 
     @torch.no_grad()
-    def evaluate(
-        self, query: int, neighbourhood: Neighbourhood, start: tuple[np.ndarray, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, query: int, neighbourhood: Neighbourhood, start: Outputs) -> Outputs:
         """Give the places and logits of one query's cells, without dropout."""
         was_training, part = self.training, graph_tensors(neighbourhood, self.device)
         places, logits = (part | {"start": torch.from_numpy(s).to(self.device)} for s in start)
@@ -163,6 +163,8 @@ class GCNSCModule(BaseModuleClass):
             probabilities = [values.softmax(dim=1) for values in logits]
             label = torch.stack(list(map(squared_error, probabilities, tensors["types"]))).sum()
         else:
+            # Summed over dimensions: against the mean, weight decay would empty the network.
+            anchor = anchor * places[0].shape[1]
             label = torch.stack(list(map(cross_entropy, logits, tensors["types"]))).sum()
         return LossOutput(
             loss=anchor + label,

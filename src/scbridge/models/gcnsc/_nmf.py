@@ -1,4 +1,4 @@
-"""The joint embedding: non-negative matrix factorisation of the reference and the moved queries."""
+"""The joint embedding: a non-negative factorisation of the reference and the moved queries."""
 
 from dataclasses import dataclass
 
@@ -8,15 +8,18 @@ from sklearn.decomposition import non_negative_factorization
 from scbridge._align.linalg import TINY, unit_rows
 
 _ITERATIONS = 100
-#: Each starting factor is the mean of this share of the columns, or of the rows.
+_MAX_CELLS = 5_000
+#: A starting factor averages this share of as many columns, or rows, as the shorter side has.
 _AVERAGED = 0.2
 
 
 def _random_means(values: np.ndarray, rank: int, rng: np.random.Generator) -> np.ndarray:
     """Give `rank` means of random rows. They are lifted off zero, which no update could leave."""
     n = max(1, int(_AVERAGED * min(values.shape)))
-    means = [values[rng.choice(len(values), n, replace=False)].mean(axis=0) for _ in range(rank)]
-    return np.array(means) + np.float32(1e-2 * values.mean() + TINY)
+    weights = np.zeros((rank, len(values)), dtype=np.float32)
+    for row in weights:
+        row[rng.choice(len(values), n, replace=False)] = 1 / n
+    return weights @ values + np.float32(1e-2 * values.mean() + TINY)
 
 
 @dataclass
@@ -27,8 +30,10 @@ class Factors:
 
     @classmethod
     def fit(cls, values: np.ndarray, rank: int, seed: int) -> "Factors":
-        """Factorise cells × features by multiplicative updates, with at most `rank` factors."""
-        rank, rng = min(rank, *values.shape), np.random.default_rng(seed)
+        """Factorise a sample of cells × features into at most `rank` factors."""
+        rng = np.random.default_rng(seed)
+        values = values[np.sort(rng.permutation(len(values))[:_MAX_CELLS])]
+        rank = min(rank, *values.shape)
         _, components, _ = non_negative_factorization(
             values,
             W=np.ascontiguousarray(_random_means(values.T, rank, rng).T),

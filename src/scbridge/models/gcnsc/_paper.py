@@ -14,7 +14,7 @@ from scbridge.base import TrainingData
 from scbridge.models.gcnsc._anchors import Lesson, Targets, weigh
 from scbridge.models.gcnsc._graph import mutual_pairs
 from scbridge.models.gcnsc._imputation import imputed_genes, variable_genes
-from scbridge.models.gcnsc._recipe import Settings
+from scbridge.models.gcnsc._recipe import Outputs, Settings
 
 PAPER = Settings(
     n_neighbors=3,
@@ -25,10 +25,9 @@ PAPER = Settings(
     epochs=100,
     lr=1e-3,
     weight_decay=5e-4,
-    max_rank=600,
 )
 _PLACE_NEIGHBOURS, _TYPE_NEIGHBOURS = 5, 24
-_MIN_GENES = 2
+_MIN_GENES, _RANK = 2, 600
 
 
 def _logged(cells: Cells, normalized: bool) -> sparse.csr_matrix:
@@ -58,10 +57,16 @@ class GeneSpace:
         genes = reduce(np.intersect1d, map(variable_genes, map(_logged, sides, normalized)))
         if len(genes) < _MIN_GENES:
             raise InputError(
-                f"Only {len(genes)} genes are variable in the reference and in every query, and "
-                "the paper recipe uses no others. Use the default recipe, or one query at a time."
+                f"The reference and the queries have too few variable genes in common "
+                f"({len(genes)}), and the paper recipe uses no others. Use the default recipe, "
+                "or one query at a time."
             )
         return cls(genes, normalized, data.n_classes, impute, data.seed)
+
+    @property
+    def rank(self) -> int:
+        """The most factors of NMF."""
+        return _RANK
 
     def reference(self, cells: Cells) -> np.ndarray:
         """Give R."""
@@ -75,7 +80,7 @@ class GeneSpace:
         """Give X, all of which the graph is built on."""
         return _logged(cells, self.normalized[query + 1])[:, self.genes].toarray(), len(self.genes)
 
-    def start(self, cells: Cells, query: int) -> tuple[np.ndarray, np.ndarray]:
+    def start(self, cells: Cells, query: int) -> Outputs:
         """Give zeros: the networks' outputs stand alone."""
         zeros = np.zeros((len(cells), 1), dtype=np.float32)
         return zeros, zeros
@@ -91,6 +96,13 @@ class GeneSpace:
         wide = mutual_pairs(points, reference, _TYPE_NEIGHBOURS)
         types = Targets.of(wide, one_hot(labels, self.n_classes)).with_given(given)
         return Lesson(Targets.of(near, reference), types)
+
+    def fit_finish(self, data: TrainingData, reference: np.ndarray, found: list[Outputs]) -> None:
+        """Fit nothing: no stage lies between the networks and NMF."""
+
+    def finish(self, cells: Cells, query: int, found: Outputs) -> Outputs:
+        """Give the networks' outputs as they are."""
+        return found
 
     def non_negative(self, places: np.ndarray) -> np.ndarray:
         """Give the places, which are never negative."""

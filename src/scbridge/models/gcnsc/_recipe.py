@@ -9,6 +9,9 @@ from scbridge._align.adapter import Cells
 from scbridge.base import TrainingData
 from scbridge.models.gcnsc._anchors import Lesson
 
+#: The places and the logits of some cells.
+Outputs = tuple[np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -25,11 +28,14 @@ class Settings:
     epochs: int
     lr: float
     weight_decay: float
-    max_rank: int
 
 
 class Space(Protocol):
     """The space in which the reference lies, and into which the queries are moved."""
+
+    @property
+    def rank(self) -> int:
+        """The most factors of NMF."""
 
     def reference(self, cells: Cells) -> np.ndarray:
         """Place reference cells."""
@@ -37,13 +43,19 @@ class Space(Protocol):
     def features(self, cells: Cells, query: int) -> tuple[np.ndarray, int]:
         """Give the networks' input, and how many of its leading columns the graph is built on."""
 
-    def start(self, cells: Cells, query: int) -> tuple[np.ndarray, np.ndarray]:
+    def start(self, cells: Cells, query: int) -> Outputs:
         """Give the places and logits to which the networks' outputs are added."""
 
     def lesson(
         self, data: TrainingData, reference: np.ndarray, query: int, rows: np.ndarray
     ) -> Lesson:
         """Anchor some `rows` of a query to the reference, whose places are `reference`."""
+
+    def fit_finish(self, data: TrainingData, reference: np.ndarray, found: list[Outputs]) -> None:
+        """Fit `finish` to what the trained networks `found` for each query."""
+
+    def finish(self, cells: Cells, query: int, found: Outputs) -> Outputs:
+        """Turn what the networks `found` for some cells into their final places and logits."""
 
     def non_negative(self, places: np.ndarray) -> np.ndarray:
         """Give the matrix that is factorised."""

@@ -92,7 +92,7 @@ class GCNSCTrainingPlan(TrainingPlan):
         return DataLoader([0])  # type: ignore[arg-type]
 
     def _draw(self, task: Task) -> dict[str, Tensor]:
-        """Give this rank's part of the cells. The ranks' gradients average to that of the whole."""
+        """Give this rank's cells, weighted so that the ranks' gradients average to the whole's."""
         rows = anchored = np.flatnonzero(task.targets.weights > 0)
         if self.batch_size is not None:
             rng = np.random.default_rng([self.seed, self.current_epoch])
