@@ -113,6 +113,11 @@ class GCNSCModule(BaseModuleClass):
             nn.ModuleList(GraphNetwork(n, n_hidden, n_output, dropout) for n in n_inputs)
             for n_output in (n_places, n_classes)
         )
+        # With so few outputs, Eq. 3 would start the softmax saturated, where squared error has no
+        # gradient and one type takes every cell. Bound these weights by their input width instead.
+        for name, weights in self.labellers.named_parameters():
+            if name.endswith("second_weight"):
+                nn.init.uniform_(weights, -(n_hidden**-0.5), n_hidden**-0.5)
 
     def _places(self, query: int, part: dict[str, Tensor]) -> Tensor:
         places = self.movers[query](part["mixed"], part["adjacency"]) + part["start"]
