@@ -73,7 +73,7 @@ def finished(run, tmp_path_factory):
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr(_page, "_image", lambda *args, **options: "data:,")
+    monkeypatch.setattr(_page, "_image", lambda *args, **options: ("data:,", 0))
 
 
 @pytest.fixture
@@ -144,12 +144,13 @@ def test_gcnsc_labels_several_queries_with_equal_barcodes(data, tmp_path, monkey
     succeed(
         *("run", data / "rna.h5ad", data / "atac.h5ad", data / "atac2.h5ad", "--model", "gcnsc"),
         *("--peaks", f"atac={data / 'peaks.h5ad'}", "--peaks", f"atac2={data / 'peaks2.h5ad'}"),
-        *("--out", tmp_path),
+        *("--labels-key", "lineage", "--labels-key", "cell_type", "--out", tmp_path),
     )
     assert accuracy(tmp_path, "atac2", "gcnsc") > 0.8
     table = pd.read_csv(tmp_path / "labels.csv", index_col="Barcode")
     second = pd.read_csv(tmp_path / "labels-by-sample" / "atac2.csv", index_col="Barcode")
     assert table.index.is_unique
+    assert {"gcnsc_label_lineage", "gcnsc_confidence_cell_type", "query"} <= set(table)
     assert list(second.index) == list(scbridge.io.read(data / "atac2.h5ad").obs_names)
     assert list(table["gcnsc_label"]["atac2_" + second.index]) == list(second["gcnsc_label"])
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
@@ -234,7 +235,7 @@ def test_a_failing_report_keeps_the_results(run, earlier, no_training, no_plots)
         ("rna.h5ad atac.h5ad --layer rna=counts", "--layer is 'counts', which rna.h5ad lacks"),
         ("rna.h5ad atac.h5ad --query-labels-key x", "--query-labels-key is 'x'"),
         ("rna.h5ad atac.h5ad --compare leiden", "--compare is 'leiden', which no query has"),
-        ("rna.h5ad atac.h5ad --compare gradient --assay dna", "Choose from 'rna', 'atac'"),
+        ("rna.h5ad atac.h5ad --assay dna", "Choose from 'rna', 'atac'"),
         ("rna.h5ad atac.h5ad --query atac", "no query file has"),
         ("rna.h5ad atac.h5ad --reference rna", "has only one"),
         ("rna.h5ad atac.h5ad --orthologs nothing.csv", "nothing.csv does not exist"),
@@ -255,6 +256,14 @@ def test_a_mistake_gives_one_message(data, tmp_path, monkeypatch, line, message)
     assert re.search(message, result.output), result.output
     assert result.output.count("Error:") == 1
     assert not (tmp_path / "out").exists()
+
+
+def test_running_out_of_memory_names_a_way_out(run, tmp_path, monkeypatch):
+    def exhaust(*args, **options):
+        raise MemoryError
+
+    monkeypatch.setattr(scbridge.io, "read", exhaust)
+    assert "Out of memory. Pass --backed" in command(*run, "--out", tmp_path).output
 
 
 def test_output_that_cannot_be_written(run, data, tmp_path, monkeypatch):

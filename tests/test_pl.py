@@ -95,6 +95,17 @@ def test_a_hundred_types_have_distinct_colours(mdata):
     assert len(set(colors.values())) == len(colors) == 101
 
 
+def test_a_long_key_stands_below_all_panels(mdata):
+    mdata["atac"].obs["cluster"] = [f"a cluster of cells {i % 40}" for i in range(300)]
+    _, panel = pl.umap(mdata, ["modality", "cluster"], show=False)
+    panel.figure.canvas.draw()
+    (legend,) = panel.figure.legends
+    assert texts(legend.get_texts()) == [f"a cluster of cells {i}" for i in range(40)]
+    box = legend.get_window_extent()
+    assert 0 <= box.x0 < box.x1 <= panel.figure.bbox.width
+    assert box.y1 <= panel.get_window_extent().y0
+
+
 def test_large_data_is_sampled_with_every_type():
     reference = pd.Series(["a"] * 500)
     query = pd.Series(["common"] * 999_990 + ["rare"] * 10)

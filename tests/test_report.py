@@ -62,7 +62,7 @@ def page(path):
 @pytest.fixture
 def words(monkeypatch):
     """Render without drawing the plots."""
-    monkeypatch.setattr(_page, "_image", lambda *args, **options: "data:,")
+    monkeypatch.setattr(_page, "_image", lambda *args, **options: ("data:,", 0))
     return lambda mdata: BeautifulSoup(report.render(mdata), "html.parser")
 
 
@@ -114,11 +114,18 @@ def test_one_failed_query_is_not_hidden_by_a_good_one(trained, words):
     page = words(mdata)
     assert page.select_one("#verdict")["class"] == ["failed"]
     assert [heading.text for heading in page.select("#verdict h3")] == [
-        "atac: the labels can be used",
+        "atac: the confident labels can be used",
         "bad: do not use these labels",
     ]
     assert "The transfer failed for bad" in page.select_one("#types").text
     assert "a saved model" in page.header.text
+
+
+def test_the_verdict_names_types_that_are_mostly_guesses(trained, words):
+    mdata = trained.copy()
+    obs = mdata["atac"].obs
+    obs["scbridge_status"] = np.where(obs["scbridge_label"] == SCRIPT, "ambiguous", "confident")
+    assert words(mdata).select_one("#verdict .weak").text.endswith(f"for: {SCRIPT}.")
 
 
 @pytest.mark.parametrize(

@@ -82,12 +82,13 @@ def confusion(
     mesh = heatmap(panel, table)
     for (row, column), share in np.ndenumerate(table.to_numpy()):
         if share >= 0.05 and step > 0.3:
-            style = {"color": "white" if share > 0.55 else "black", "fontsize": FONT_SIZE - 1}
-            panel.text(
-                column + 0.5, row + 0.5, f"{100 * share:.0f}", ha="center", va="center", **style
-            )
+            place, color = (column + 0.5, row + 0.5), "white" if share > 0.55 else "black"
+            number = f"{100 * share:.0f}"
+            panel.text(*place, number, ha="center", va="center", color=color, size=FONT_SIZE - 1)
     panel.set(xlabel="Label given", ylabel=f"{text(groupby)} (cells)")
-    bar = panel.figure.colorbar(mesh, ax=panel, shrink=0.6, format=PercentFormatter(1))
+    bar = panel.figure.colorbar(
+        mesh, ax=panel, shrink=min(0.6, 2.5 / height), format=PercentFormatter(1)
+    )
     bar.ax.tick_params(labelsize=FONT_SIZE)
     return finish(axes, f"{results.key}_confusion", show, save)
 

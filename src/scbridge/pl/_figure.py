@@ -10,6 +10,7 @@ import numpy as np
 import scanpy
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
 from scbridge._checks import InputError
@@ -57,24 +58,33 @@ def legend_size(labels: Sequence[object], width: float) -> tuple[int, float]:
     return columns, 0.19 * ceil(len(labels) / columns) + 0.1
 
 
-def legend(ax: Axes, colors: Mapping[str, str], **placement: Any) -> None:
+def legend(owner: Axes | FigureBase, colors: Mapping[str, str], **placement: Any) -> None:
     """Draw a key of coloured dots."""
     dots = [Line2D([], [], marker="o", linestyle="", color=color) for color in colors.values()]
-    style = {"frameon": False, "fontsize": FONT_SIZE, "handletextpad": 0.1, "columnspacing": 0.8}
+    style: dict[str, Any] = {
+        "frameon": False,
+        "fontsize": FONT_SIZE,
+        "handletextpad": 0.1,
+        "columnspacing": 0.8,
+    }
     # Labels are set afterwards, since matplotlib before 3.10 drops those that start with "_".
-    drawn = ax.legend(dots, [""] * len(dots), labelspacing=0.35, **style, **placement)
+    drawn = owner.legend(dots, [""] * len(dots), labelspacing=0.35, **style, **placement)
     for entry, label in zip(drawn.get_texts(), colors, strict=True):
         entry.set_text(text(label))
 
 
+def _columns_beside(n_labels: int) -> int:
+    return max(1, ceil(n_labels / 12) if n_labels <= 36 else ceil(n_labels / 34))
+
+
 def legend_beside(ax: Axes, colors: Mapping[str, str]) -> None:
     """Draw a key to the right of `ax`."""
-    legend(ax, colors, loc="upper left", bbox_to_anchor=(1, 1), ncols=ceil(len(colors) / 25))
+    legend(ax, colors, loc="upper left", bbox_to_anchor=(1, 1), ncols=_columns_beside(len(colors)))
 
 
 def size_beside(labels: Sequence[object]) -> tuple[float, float]:
     """Give the width and the height in inches of `legend_beside`."""
-    columns = max(1, ceil(len(labels) / 25))
+    columns = _columns_beside(len(labels))
     return columns * (text_width(labels) + 0.45), 0.19 * ceil(len(labels) / columns) + 0.5
 
 

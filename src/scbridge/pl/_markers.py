@@ -63,6 +63,8 @@ def markers(
             panel.axvline(edge, color="white", linewidth=2)
         panel.set_title(text(title), loc="left", fontsize=FONT_SIZE + 1)
     axes[0].tick_params(labelbottom=False)
-    bar = axes[0].figure.colorbar(mesh, ax=axes, shrink=0.5, pad=0.02, ticks=[0, 1])
+    bar = axes[0].figure.colorbar(
+        mesh, ax=axes, shrink=min(0.5, 2 / size[1]), pad=0.02, ticks=[0, 1]
+    )
     bar.set_ticklabels(["Lowest", "Highest"], fontsize=FONT_SIZE)
     return finish(axes, f"{results.key}_markers", show, save)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,8 @@ from scbridge.pl._layout import coordinates
 
 MAX_CELLS = 20_000
 _BACKDROP = "#e9ebee"
-_MAX_KEY = 150
-_SIDE = 3.6
+_MAX_KEY = 150  # categories
+_SIDE, _MAX_KEY_HEIGHT = 3.6, 1.3  # inches
 
 
 def _values(results: Results, modality: str, color: str) -> pd.Series | None:
@@ -75,15 +76,16 @@ def _key(results: Results, color: str, values: pd.Series) -> dict[str, str]:
 def _scatter(
     ax: Axes, points: np.ndarray, values: pd.Series, color: str, key: dict[str, str] | None
 ) -> None:
-    style = {"s": np.clip(25_000 / len(points), 1.5, 25), "linewidths": 0, "rasterized": True}
+    size = np.clip(25_000 / len(points), 1.5, 25)
+    style: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": True}
     has = values.notna().to_numpy()
     ax.scatter(*points[~has].T, color=_BACKDROP, **style)
     if key is not None:
         ax.scatter(*points[has].T, color=[key[name] for name in values[has]], **style)
     else:
-        is_share = values[has].between(0, 1).all()
-        limits = {"vmin": 0, "vmax": 1} if is_share else {}
-        dots = ax.scatter(*points[has].T, c=values[has], cmap="viridis", **limits, **style)
+        if values[has].between(0, 1).all():
+            style |= {"vmin": 0, "vmax": 1}
+        dots = ax.scatter(points[has, 0], points[has, 1], c=values[has], cmap="viridis", **style)
         bar = ax.figure.colorbar(
             dots, cax=ax.inset_axes((0.25, -0.06, 0.5, 0.03)), orientation="horizontal"
         )
@@ -91,6 +93,7 @@ def _scatter(
     named = {"cell_type": "Cell type", "modality": "Modality", "confidence": "Confidence"}
     ax.set_title(text(named.get(color, color)), fontsize=FONT_SIZE + 2)
     ax.set_box_aspect(1)
+    ax.set_anchor("N")
     ax.set_axis_off()
 
 
@@ -141,14 +144,22 @@ def umap(
         None if values.dtype.kind == "f" else _key(results, name, values)
         for name, values in zip(colors, columns, strict=True)
     ]
-    # A long key makes its panel wider, so that it stays a block under the points.
-    widths = [_SIDE * max(1, min(len(k or ()), _MAX_KEY) / 25) ** 0.5 for k in keys]
-    sizes = [legend_size(list(k or ())[:_MAX_KEY], max(widths)) for k in keys]
-    height = max(widths) + max(0.4, *(inches for _, inches in sizes)) + 0.3
-    axes = panels(ax, (1, len(colors)), (max(widths) * len(colors), height))
-    for panel, name, values, found, size in zip(axes, colors, columns, keys, sizes, strict=True):
-        _scatter(panel, points[rows], values, name, found)
-        panel.set_anchor("N")
-        if found and len(found) <= _MAX_KEY:
-            legend(panel, found, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=size[0])
+    sizes = [
+        legend_size(list(k or ()), _SIDE) if len(k or ()) <= _MAX_KEY else (0, 0.0) for k in keys
+    ]
+    heights, width = [inches for _, inches in sizes], _SIDE * len(colors)
+    # A key that is too long for its panel gets the whole width, if the figure is ours.
+    wide = int(np.argmax(heights)) if ax is None and max(heights) > _MAX_KEY_HEIGHT else None
+    below = 0.0
+    if wide is not None:
+        width = max(width, 2 * _SIDE)
+        sizes[wide] = legend_size(list(keys[wide] or ()), width)
+        heights[wide], below = 0, sizes[wide][1]
+    axes = panels(ax, (1, len(colors)), (width, _SIDE + max(0.4, *heights) + below + 0.3))
+    for i, (panel, found, (n_columns, _)) in enumerate(zip(axes, keys, sizes, strict=True)):
+        _scatter(panel, points[rows], columns[i], colors[i], found)
+        if found and i == wide:
+            legend(panel.figure, found, loc="outside lower center", ncols=n_columns)
+        elif found and n_columns:
+            legend(panel, found, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=n_columns)
     return finish(axes, f"{results.key}_umap", show, save)

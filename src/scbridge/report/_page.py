@@ -24,13 +24,14 @@ from scbridge.pl._figure import Drawn, figure_of
 from scbridge.pl._umap import MAX_CELLS
 from scbridge.report import _tables
 
+_LEGIBLE_DPI = 65
 _GRADES = ("good", "caution", "failed")
 # The browser sets the text, so that it has every script's letters.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "scbridge", "axes.labelsize": 9.5}
 
 
-def _image(results: Results, plot: Callable[..., Drawn], **options: Any) -> str:
-    """Draw a plot as the address of an image that holds its own data."""
+def _image(results: Results, plot: Callable[..., Drawn], **options: Any) -> tuple[str, int]:
+    """Draw a plot. Gives an address that holds the image, and the pixels of width it needs."""
     with plt.ioff(), plt.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = figure_of(plot(results.mdata, key=results.key, show=False, **options))
@@ -41,7 +42,8 @@ def _image(results: Results, plot: Callable[..., Drawn], **options: Any) -> str:
             )
         finally:
             plt.close(figure)
-    return f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"
+    source = f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"
+    return source, int(figure.get_figwidth() * _LEGIBLE_DPI)
 
 
 def _percent(share: float) -> str:
@@ -65,11 +67,15 @@ def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
     calls, found = results.calls(name), results.diagnostics(name)
     image = partial(_image, results, query=name)
     called = {*calls["label"].unique(), *calls["best_match"][calls["label"] != UNKNOWN].unique()}
+    types = _tables.by_type(results, name)
     return {
         **found,
         "name": name,
         "all": _tables.summary(calls, len(calls)),
-        "types": _tables.by_type(results, name),
+        "types": types,
+        "weak": [
+            t["name"] for t in types if t["statuses"]["confident"] < 0.5 and not t["unknown"]
+        ],
         "absent": in_order(set(results.classes) - called),
         "samples": _tables.by_sample(results, name),
         "novel": _tables.novel_groups(results, name),
@@ -90,9 +96,9 @@ def render(
     results = Results(mdata, key)
     compared = compared_queries(mdata, results.queries, compare)
     queries = [_query(results, q, compare if q in compared else None) for q in results.queries]
-    plots = {"umap": pl.umap, "proportions": pl.proportions}
+    plots: dict[str, Callable[..., Drawn]] = {"umap": pl.umap, "proportions": pl.proportions}
     if "rounds" in results.record:
-        plots |= {"rounds": pl.rounds, "reliability": pl.reliability}  # type: ignore[dict-item]
+        plots |= {"rounds": pl.rounds, "reliability": pl.reliability}
     templates = Environment(
         loader=PackageLoader("scbridge.report"),
         autoescape=True,
