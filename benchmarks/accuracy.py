@@ -1,5 +1,7 @@
 """Run methods on the real data sets, and keep their scores in results/accuracy.csv.
 
+The docs' table and figure are then drawn again from that file.
+
 Each run has a fresh process and one thread. Its times cover counts to labels, without reading the
 data or scoring, and without imports (except GLUE's). Its peak memory is that of the whole
 process, with the data and the imported libraries. A run replaces the earlier row of the same
@@ -29,16 +31,19 @@ from pathlib import Path
 import models
 import pandas as pd
 import peers
+import summary
 from data import DATASETS, Task, data_folder, load
 from scoring import Outcome, score
 
 from scbridge._files import staged_file
 
 Method = Callable[[Task, int], Outcome]
+Scorer = Callable[[Task, Outcome], dict[str, float]]
 Row = dict[str, str | float]
 
 METHODS: dict[str, Method] = {
     "scbridge": models.run_scbridge,
+    "scbridge-one-round": partial(models.run_scbridge, max_rounds=1),
     "scbridge-paper": partial(models.run_scbridge, recipe="paper"),
     "gcnsc": models.run_gcnsc,
     "gcnsc-paper": partial(models.run_gcnsc, recipe="paper"),
@@ -56,11 +61,19 @@ KEY = ["method", "dataset", "seed"]
 FINISHED, FAILED = "finished", "failed"
 
 
-def run(method: Method, make_task: Callable[[], Task], seed: int, time_limit: int | None) -> Row:
+def run(
+    method: Method,
+    make_task: Callable[[], Task],
+    seed: int,
+    time_limit: int | None = None,
+    scorer: Scorer = score,
+) -> Row:
     """Run `method` in a child process, and return its status, scores and costs."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_measure, args=(method, make_task, seed, time_limit, sender))
+    child = context.Process(
+        target=_measure, args=(method, make_task, seed, time_limit, scorer, sender)
+    )
     child.start()
     child.join()
     if child.exitcode == 0:
@@ -75,6 +88,7 @@ def _measure(
     make_task: Callable[[], Task],
     seed: int,
     time_limit: int | None,
+    scorer: Scorer,
     sender: Connection,
 ) -> None:
     task = make_task()
@@ -86,6 +100,9 @@ def _measure(
         resource.setrlimit(resource.RLIMIT_CPU, (limit, usual_limits[1]))
     try:
         outcome = method(task, seed)
+    except MemoryError:
+        sender.send({"status": "out of memory"})
+        return
     except subprocess.CalledProcessError as error:
         if error.returncode == -signal.SIGXCPU:  # The method's own program met the limit.
             signal.raise_signal(signal.SIGXCPU)
@@ -96,7 +113,7 @@ def _measure(
         "wall_seconds": round(time.perf_counter() - wall_start, 1),
         "peak_memory_mb": max(usage.ru_maxrss for usage in _usage()) // 1024,
     }
-    sender.send({name: round(value, 4) for name, value in score(task, outcome).items()} | costs)
+    sender.send({name: round(value, 4) for name, value in scorer(task, outcome).items()} | costs)
 
 
 def _usage() -> list[resource.struct_rusage]:
@@ -146,6 +163,8 @@ def main() -> None:
                     n_failed += 1
                 else:
                     record(row, args.out)
+    if args.out == RESULTS:
+        summary.write_accuracy()
     if n_failed:
         raise SystemExit(f"{n_failed} of the runs failed and were not recorded; see above.")
 

@@ -21,7 +21,9 @@ def _with_counts(adata: ad.AnnData, counts: sparse.csr_matrix) -> ad.AnnData:
 def query_cells(task: Task, keep: np.ndarray) -> Task:
     """Keep some query cells."""
     peaks = None if task.peaks is None else task.peaks[keep].copy()
-    return replace(task, query=task.query[keep].copy(), peaks=peaks, truth=task.truth[keep], paired=False)
+    return replace(
+        task, query=task.query[keep].copy(), peaks=peaks, truth=task.truth[keep], paired=False
+    )
 
 
 def reference_cells(task: Task, keep: np.ndarray) -> Task:
@@ -61,10 +63,14 @@ def thinned(task: Task, dropped: float, cells: np.ndarray | None = None) -> Task
 
     def thin(adata: ad.AnnData) -> ad.AnnData:
         counts = sparse.csr_matrix(adata.X, dtype=np.float32, copy=True)
-        counts.data[:] = rng.binomial(counts.data.astype(int), np.repeat(kept, np.diff(counts.indptr)))
+        counts.data[:] = rng.binomial(
+            counts.data.astype(int), np.repeat(kept, np.diff(counts.indptr))
+        )
         return _with_counts(adata, counts)
 
-    return replace(task, query=thin(task.query), peaks=None if task.peaks is None else thin(task.peaks))
+    return replace(
+        task, query=thin(task.query), peaks=None if task.peaks is None else thin(task.peaks)
+    )
 
 
 def only_types(task: Task, types: Sequence[str]) -> Task:
@@ -94,7 +100,10 @@ def shuffled_genes(task: Task) -> Task:
 def other_reference(task: Task, other: Task) -> Task:
     """Use another task's reference, with human and mouse symbols matched by letter case."""
     reference, query = other.reference.copy(), task.query.copy()
-    reference.var_names, query.var_names = reference.var_names.str.upper(), query.var_names.str.upper()
+    reference.var_names, query.var_names = (
+        reference.var_names.str.upper(),
+        query.var_names.str.upper(),
+    )
     return replace(task, reference=reference, query=query, orthologs=None, paired=False)
 
 

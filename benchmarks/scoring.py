@@ -45,6 +45,7 @@ def label_scores(task: Task, outcome: Outcome) -> dict[str, float]:
         "macro_f1": metrics.macro_f1(truth, outcome.labels),
         "weighted_f1": metrics.weighted_f1(truth, outcome.labels),
         "calibration_error": metrics.calibration_error(correct, outcome.confidence),
+        "absent_type_share": float(np.mean(~np.isin(outcome.labels, truth))),
         "novelty_auroc": metrics.novelty_auroc(is_novel, novelty),
     }
     if np.sum(~correct) >= MIN_ERRORS:

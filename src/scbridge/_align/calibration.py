@@ -39,7 +39,7 @@ def fit_calibration(
     halves: list[tuple[np.ndarray, np.ndarray]],
     reproducibility: float,
 ) -> Calibration:
-    """Match the mean confidence to the accuracy that the `halves` of the cells' `own` view imply."""
+    """Match the mean confidence to the accuracy that the `halves` of the `own` view imply."""
     judge = Discriminant.fit(own, softmax(logits, axis=1))
 
     agreement = np.mean([judge.classify(a) == judge.classify(b) for a, b in halves])

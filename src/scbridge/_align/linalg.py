@@ -75,7 +75,7 @@ def principal_axes(scores: np.ndarray, n: int) -> np.ndarray:
 
 
 def leading_subspace(matrix: sparse.csr_matrix, n: int, n_iter: int, seed: int) -> np.ndarray:
-    """Give columns × (a few more than `n`) directions that hold the mean and `n` principal axes."""
+    """Give a few more than `n` directions, which hold the mean and `n` principal axes."""
     n = min(n + 10, *matrix.shape)
     *_, axes = randomized_svd(
         matrix,

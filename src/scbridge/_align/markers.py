@@ -45,7 +45,7 @@ def rank_shared_markers(
     usable: np.ndarray,
     n_genes: int,
 ) -> pd.DataFrame:
-    """Rank, for each type, the `usable` genes by the geometric mean of their effects on both sides."""
+    """Rank each type's `usable` genes by the geometric mean of their effects on both sides."""
     tables = []
     for k, name in enumerate(classes):
         ours, theirs = reference.effects(k), query.effects(k)

@@ -21,11 +21,12 @@ from scbridge._align.projection import Projection
 _MAX_CLUSTERS = 60
 _CELLS_PER_CLUSTER = 30
 _CLUSTERING_CELLS = 10_000
-#: Some evidence must link a query to the reference: its structure or its profile, as a z-score.
-#: More is asked where not even the genes' overall levels agree.
-_MIN_Z, _MIN_Z_IF_UNRELATED, UNRELATED = 3.0, 5.0, 0.03
-#: Two samples of one assay share much biology by chance, so a z-score proves little there.
+#: Something must link a query to the reference: a high level, or a profile that matches.
 _MIN_LEVEL, _MIN_PROFILE_CORRELATION = 0.35, 0.3
+#: Between RNA and ATAC both are low even for a true match, so being better than chance is enough.
+#: More is asked where not even the genes' overall levels agree.
+_MIN_STRUCTURE_Z, _MIN_PROFILE_Z, _MIN_Z_IF_UNRELATED = 2.5, 3.0, 5.0
+UNRELATED = 0.03
 
 
 @dataclass
@@ -127,7 +128,9 @@ class Clusters:
             return level >= _MIN_LEVEL or (
                 related and adapter.profile_correlation >= _MIN_PROFILE_CORRELATION
             )
-        return max(structure_z, adapter.profile_z) >= (_MIN_Z if related else _MIN_Z_IF_UNRELATED)
+        if related:
+            return structure_z >= _MIN_STRUCTURE_Z or adapter.profile_z >= _MIN_PROFILE_Z
+        return max(structure_z, adapter.profile_z) >= _MIN_Z_IF_UNRELATED
 
     def _group(self, scores: np.ndarray) -> np.ndarray:
         if len(scores) < 2:

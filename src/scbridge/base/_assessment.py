@@ -12,7 +12,7 @@ from scbridge._align.novelty import Novelty
 from scbridge.base._calls import Thresholds
 from scbridge.base._preparation import Query
 
-_CALIBRATION_CELLS = 3_000
+_CALIBRATION_CELLS = 2_000
 _SPLITS = 3
 
 
@@ -38,9 +38,7 @@ def assess(query: Query, logits: np.ndarray, seed: int) -> QueryFit:
 
     pool = np.flatnonzero(familiar) if familiar.sum() >= 10 else np.arange(len(cells))
     rows = np.sort(rng.permutation(pool)[:_CALIBRATION_CELLS])
-    sample = cells.counts[rows]
-    splits = [adapter.halves(sample, rng) for _ in range(_SPLITS)]
-    halves = [(first.own, second.own) for first, second in splits]
+    halves = adapter.halves(cells.counts[rows], _SPLITS, rng)
     calibration = fit_calibration(
         logits[rows],
         cells.depth[rows],

@@ -52,8 +52,8 @@ class Scores:
 
 
 def chance_of_known_type(novelty: np.ndarray) -> np.ndarray:
-    """Discount a best match as novelty rises: by half at the default threshold."""
-    return 1 / (1 + np.exp((novelty - Thresholds.max_novelty) / 0.025))
+    """Discount a best match as novelty rises: by half just past the default threshold."""
+    return 1 / (1 + np.exp((novelty - Thresholds.max_novelty - 0.03) / 0.02))
 
 
 def group_name(group: int) -> str:
@@ -64,7 +64,7 @@ def group_name(group: int) -> str:
 def draw_calls(
     scores: Scores, classes: Classes, thresholds: Thresholds, known: np.ndarray
 ) -> pd.DataFrame:
-    """Give the result columns, without their prefix. `known` is each cell's chance of a known type."""
+    """Give the unprefixed result columns. `known` is each cell's chance of a known type."""
     given = scores.given >= 0
     empty, shallow = scores.empty & ~given, (scores.depth < LOW_DEPTH) & ~given
     # A cell too shallow to call novel is still unknown when the whole transfer failed.

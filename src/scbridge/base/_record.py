@@ -43,7 +43,7 @@ def _verdict(fit: QueryFit, calls: pd.DataFrame) -> tuple[str, str]:
             "Not even the genes' overall levels agree, so the gene names may be shuffled, or "
             "come from the wrong annotation."
             if fit.adapter.abundance_correlation < UNRELATED
-            else "The reference may be from another tissue, or the query's cells too few or shallow."
+            else "The reference may be of another tissue, or the query too small or shallow."
         )
         return "failed", (
             "The transfer failed: the genes that tell the reference's types apart follow no "
@@ -51,8 +51,8 @@ def _verdict(fit: QueryFit, calls: pd.DataFrame) -> tuple[str, str]:
         )
     shares = calls["status"].value_counts(normalize=True)
     summary = (
-        f"{shares['confident']:.0%} of cells have a confident label, {shares['ambiguous']:.0%} are "
-        f"ambiguous, {shares['low_quality']:.0%} are of low quality and {shares['novel']:.0%} "
+        f"{shares['confident']:.0%} of cells have a confident label, {shares['ambiguous']:.0%} "
+        f"are ambiguous, {shares['low_quality']:.0%} are of low quality and {shares['novel']:.0%} "
         "match no reference type."
     )
     doubts = []
@@ -62,7 +62,7 @@ def _verdict(fit: QueryFit, calls: pd.DataFrame) -> tuple[str, str]:
         )
     if shares["novel"] > 0.1:
         doubts.append("The reference seems to lack types that this query holds.")
-    if fit.adapter.composition.shares.max() > 0.9:
+    if fit.adapter.composition.shares.max() > 0.8:
         doubts.append(
             "Nearly all cells look alike, so their type rests on the sample's mean profile alone: "
             "check its markers."

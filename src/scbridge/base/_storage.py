@@ -15,13 +15,14 @@ from mudata import MuData
 from scvi.model._utils import parse_device_args
 from scvi.model.base import BaseModelClass
 
-from scbridge._align.adapter import Adapter, Cells
+from scbridge._align.adapter import Adapter, Cells, Correction, Denoiser
 from scbridge._align.calibration import Calibration
 from scbridge._align.composition import Composition
 from scbridge._align.markers import GroupMoments
 from scbridge._align.normalize import Normalizer
 from scbridge._align.novelty import Novelty
 from scbridge._align.projection import Projection
+from scbridge._align.scorer import Scorer
 from scbridge._align.structure import Structure
 from scbridge._checks import InputError, show
 from scbridge._files import staged_folder
@@ -39,7 +40,8 @@ from scbridge.base._setup import SetupMixin
 _STORED_TYPES = (
     *(Layout, Source, GeneMap, Genes, Classes, Thresholds),
     *(Reference, Normalizer, Projection, Cells),
-    *(QueryFit, Adapter, Structure, Composition, Novelty, Calibration, GroupMoments),
+    *(Adapter, Scorer, Structure, Correction, Denoiser, Composition),
+    *(QueryFit, Novelty, Calibration, GroupMoments),
 )
 _STORED_ATTRIBUTES = ("_key", "_thresholds", "_reference", "_fits", "_reused", "_run", "history_")
 

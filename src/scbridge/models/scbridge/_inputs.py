@@ -60,7 +60,7 @@ class Inputs:
         return cls(_fit_whitener(data) if whitener is None else whitener, ends, offsets)
 
     def __call__(self, cells: Cells, query: int | None) -> np.ndarray:
-        """Give the shared columns, then a block for each query that is zero for all other cells."""
+        """Give the shared columns, then a block for each query that is zero for other cells."""
         private = np.zeros((len(cells), self.ends[-1]), dtype=np.float32)
         if query is not None:
             last = self.ends[query] - 1

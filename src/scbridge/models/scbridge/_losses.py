@@ -16,14 +16,14 @@ def class_weights(sizes: Tensor) -> Tensor:
 
 
 def weighted_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Average the cross-entropy against cells × types `targets` under the cells' `weights` (Eq. 1)."""
+    """Average the cross-entropy against cells × types `targets`, weighting cells (Eq. 1)."""
     return (functional.cross_entropy(logits, targets, reduction="none") * weights).sum() / (
         weights.sum() + _TINY
     )
 
 
 def prototypes(embedding: Tensor, memberships: Tensor) -> tuple[Tensor, Tensor]:
-    """Give each class's mean embedding under cells × types weights, and whether it has any (Eq. 2, 5)."""
+    """Give each class's weighted mean embedding, and whether it has any weight (Eq. 2, 5)."""
     mass = memberships.sum(dim=0)
     return memberships.T @ embedding / (mass[:, None] + _TINY), mass > _TINY
 

@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from scbridge._align.adapter import Cells
 from scbridge._align.blend import Blend
+from scbridge._align.linalg import weighted_means
 from scbridge._checks import InputError
 from scbridge.base import Inference, Runner, TrainingData, TransferModel
 from scbridge.base._calls import Scores
@@ -131,7 +132,9 @@ class SCBRIDGE(TransferModel):
         self.history_ = history_tables(plan.records)
 
         embedding, logits = rounds.evaluate(self.module)
-        prototypes = rounds.labelled_prototypes(embedding)
+        prototypes = weighted_means(
+            embedding[rounds.reference], rounds.progress.targets[rounds.reference]
+        )
         blends = (
             _fit_blends(rounds, embedding, logits) if isinstance(rounds, DefaultRounds) else []
         )

@@ -91,7 +91,7 @@ class SCBRIDGEModule(BaseModuleClass):
         copy.frozen = True
         for name, parameter in copy.named_parameters():
             parameter.requires_grad_(name == "private")
-        return copy
+        return copy.train()
 
     def train(self, mode: bool = True) -> "SCBRIDGEModule":
         """Set the mode; a frozen network keeps its batch-norm statistics."""

@@ -125,8 +125,6 @@ class PaperRounds(Rounds):
             torch.from_numpy(self.progress.targets[labelled].sum(axis=0))
         ).numpy()
         firsts = _shard(np.flatnonzero(labelled), self.batch_size, rng, rank, n_ranks)
-        if self.progress.memberships is None:
-            return [(rows, rows[:0]) for rows in firsts]
         seconds = _shard(self._unlabelled(), self.batch_size, rng, rank, n_ranks)
         return [(rows, seconds[i % len(seconds)]) for i, rows in enumerate(firsts)]
 
@@ -140,7 +138,7 @@ class PaperRounds(Rounds):
         (first, second), rows, progress = batch, np.concatenate(batch), self.progress
         x = self.scaled[rows].toarray()
         x -= self.means[self.side_of[rows]]
-        has_graph = self.graph is not None and len(second)
+        has_graph = self.graph is not None and progress.memberships is not None
         return {
             "x": x,
             "n_first": len(first),
@@ -175,7 +173,8 @@ class PaperRounds(Rounds):
         if progress.epoch == 1 or (accuracy < _ENOUGH_ACCURACY and progress.epoch < _MAX_EPOCHS):
             progress.memberships = progress.targets.copy()
             progress.memberships[rows] = assigned * (close * sure)[:, None]
-            self.start_prototypes(module, embedding, progress.selected_in >= 0)
+            if progress.epoch == 1:
+                self.start_prototypes(module, embedding, progress.selected_in >= 0)
             return
         chosen = select_reliable(close, sure) & (progress.selected_in[rows] < 0)
         stop = self._stop_reason(int(chosen.sum()), len(rows))

@@ -88,7 +88,7 @@ class Rounds(ABC):
     def start_prototypes(
         self, module: SCBRIDGEModule, embedding: np.ndarray, first: np.ndarray
     ) -> None:
-        """Start both sets of prototypes from all cells; `first` marks those of a batch's first part."""
+        """Start both sets of prototypes from all cells; `first` marks the labelled side."""
         memberships = self.progress.memberships
         assert memberships is not None
         for buffer, rows in (

@@ -12,7 +12,7 @@ def select_reliable(close: np.ndarray, sure: np.ndarray) -> np.ndarray:
 
 
 def select_per_class(probabilities: np.ndarray, eligible: np.ndarray, share: float) -> np.ndarray:
-    """Mark the surest `share` of each class's `eligible` cells, so that easy classes cannot take over."""
+    """Mark the surest `share` of each class's `eligible` cells, so that none takes over."""
     sureness = pd.Series(probabilities.max(axis=1)[eligible])
     classes = sureness.groupby(probabilities.argmax(axis=1)[eligible])
     selected = np.zeros(len(probabilities), dtype=bool)

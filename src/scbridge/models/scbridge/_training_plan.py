@@ -57,7 +57,8 @@ class SCBRIDGETrainingPlan(TrainingPlan):
     @property
     def status(self) -> str:
         """What the progress bar shows."""
-        return f"round {self.rounds.progress.round}, {self.rounds.share_selected:.0%} of cells selected"
+        rounds = self.rounds
+        return f"round {rounds.progress.round}, {rounds.share_selected:.0%} of cells selected"
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Use the fused AdamW, which is many times faster on a wide first layer."""
@@ -96,7 +97,7 @@ class SCBRIDGETrainingPlan(TrainingPlan):
         return output.loss
 
     def on_train_epoch_end(self) -> None:
-        """Let the first rank decide what comes next, and give all ranks its choice and its weights."""
+        """Let the first rank decide what comes next, and send its choice and weights to all."""
         strategy, rounds = self.trainer.strategy, self.rounds
         means = {
             name: float(strategy.reduce(torch.stack(values).mean()))

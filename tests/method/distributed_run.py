@@ -1,0 +1,25 @@
+"""Train on two CPU processes, and have each note what it ended with."""
+
+import sys
+from pathlib import Path
+
+import torch
+
+from scbridge import SCBRIDGE
+from scbridge.datasets import simulate
+
+folder, strategy = Path(sys.argv[1]), sys.argv[2]
+mdata = simulate(peaks_per_cell=300)
+SCBRIDGE.setup_mudata(mdata)
+model = SCBRIDGE(mdata, max_rounds=3)
+model.train(accelerator="cpu", devices=2, strategy=strategy, enable_progress_bar=False)
+
+rank, obs = model.trainer.global_rank, mdata["atac"].obs
+ended = {
+    "weights": model.module.state_dict(),
+    "selected_in": obs["scbridge_round"].tolist(),
+    "labels": obs["scbridge_label"].tolist(),
+    "rounds": len(model.rounds),
+}
+torch.save(ended, folder / f"rank{rank}.pt")
+model.save(folder / f"model{rank}")
