@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from anndata import AnnData
 from scipy import sparse, stats
 
 from scbridge import SCBRIDGE
@@ -15,6 +16,8 @@ from .helpers import (
     assert_same_counts,
     assert_same_results,
     changed,
+    create,
+    embedding,
     emptied,
     fit,
     layout_of,
@@ -22,6 +25,7 @@ from .helpers import (
     read,
     refused,
     results,
+    train,
 )
 
 both_recipes = pytest.mark.parametrize("recipe", ["default", "paper"])
@@ -115,6 +119,18 @@ def test_any_number_of_cells(cls, recipe, mdata, n_reference, n_query):
     model = fit(cls, changed(mdata, **{k: mdata[k][:n].copy() for k, n in sizes.items()}), recipe)
     assert_finite(model)
     assert list(model.predict()) == list(results(model)["label"])
+
+
+@pytest.mark.parametrize("large", ["rna", "adt"])
+def test_130_000_cells_against_a_few_hundred(cls, proteins, large):
+    rows = np.random.default_rng(0).integers(proteins[large].n_obs, size=130_000)
+    obs = proteins[large].obs.iloc[rows].set_axis([f"cell{i}" for i in range(len(rows))])
+    many = AnnData(proteins[large].X[rows], obs, proteins[large].var)
+    model = create(cls, changed(proteins, **{large: many}), assay="protein")
+    train(model, max_cells=400)
+    assert_finite(model, "adt")
+    assert accuracy(model, "adt") > GOOD
+    assert len(embedding(model, large)) == 130_000
 
 
 def test_too_few_cells(mdata):

@@ -67,6 +67,15 @@ def test_data_filtered_in_place_after_training(cls, trained, saved):
     np.testing.assert_allclose(embedding(model), embedding(trained)[::-2], rtol=1e-3, atol=1e-3)
 
 
+def test_other_data_can_be_assigned(cls, trained, saved, mdata):
+    model = cls.load(saved, mdata)
+    model.adata = changed(mdata, atac=mdata["atac"][:50].copy())
+    assert model.summary_stats.n_cells_query_atac == 50
+    assert list(model.predict()) == list(results(trained)["label"][:50])
+    with refused("'atac' lacks 900 of the 1,000 genes"):
+        model.adata = changed(mdata, atac=mdata["atac"][:, :100].copy())
+
+
 def test_features_are_matched_by_name(trained, mdata):
     flipped = {name: mdata[name][:, ::-1].copy() for name in ("atac", "peaks")}
     assert_predicts(trained, changed(mdata, **flipped))
@@ -107,7 +116,7 @@ def test_predicting_changes_nothing(cls, mdata, other_rna):
     for data in (view, adata, wrapped):
         assert np.mean(model.predict(data) == adata.obs["cell_type"].to_numpy()) > GOOD
     assert view.is_view
-    assert not (wrapped.uns or adata.uns or adata.obsm or adata.layers.keys() - {None})
+    assert not any([wrapped.uns, adata.uns, adata.obsm, adata.layers.keys() - {None}])
     pd.testing.assert_frame_equal(adata.obs, view.obs.copy())
     pd.testing.assert_frame_equal(adata.var, other_rna.var)
     assert (adata.X != view.X).nnz == 0

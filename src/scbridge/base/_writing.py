@@ -71,7 +71,8 @@ class WritingMixin(PredictionMixin):
 
     def _write_reference(self, adata: AnnData, embedding: np.ndarray) -> None:
         adata.obsm[ResultKeys(self._key).embedding] = embedding
-        adata.uns.setdefault(self._key, {"classes": self._class_names()})
+        if "columns" not in _record(adata, self._key):  # or else it was once a query
+            adata.uns[self._key] = {"classes": self._class_names()}
 
     def _class_names(self) -> np.ndarray:
         return np.array(self._layout.classes.finest, dtype=object)
@@ -79,7 +80,8 @@ class WritingMixin(PredictionMixin):
     def _write(self, scores: list[Scores], *, replace_all: bool) -> None:
         """Write the queries' results. Unless `replace_all`, columns from training stay."""
         mdata, layout, keys = self._data(), self._layout, ResultKeys(self._key)
-        projection, diagnostics, columns = self._check_trained().projection, {}, []
+        projection, diagnostics = self._check_trained().projection, {}
+        every_column: dict[str, None] = {}
         for source, fit, found in zip(layout.queries, self._fits, scores, strict=True):
             adata, calls = mdata[source.modality], self._calls(found)
             report = describe_query(layout, projection, source, fit, calls)
@@ -94,6 +96,7 @@ class WritingMixin(PredictionMixin):
             for name, column in written.items():
                 adata.obs[name] = column.array
             columns = list(dict.fromkeys([*written, *earlier]))
+            every_column |= dict.fromkeys(columns)
             adata.obsm[keys.embedding] = found.embedding
             adata.obsm[keys.probabilities] = found.probabilities
             adata.uns[self._key] = {"classes": self._class_names(), "columns": columns}
@@ -107,7 +110,7 @@ class WritingMixin(PredictionMixin):
             "levels": list(layout.classes.levels),
             "classes": self._class_names(),
             "features": np.array(layout.genes.names, dtype=object),
-            "columns": columns,
+            "columns": list(every_column),
             "diagnostics": diagnostics,
             **self._describe(),
         }
