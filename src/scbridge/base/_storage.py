@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import deepcopy
-from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -221,7 +220,7 @@ class StorageMixin(SetupMixin):
             `annotation` and `orthologs` are not saved, so pass them again. Unless the sample's
             name or features tell otherwise, its assay is that of the model's queries.
         """
-        if isinstance(reference_model, str | PathLike):
+        if isinstance(reference_model, str | Path):
             trained = cls.load(reference_model, False)
         elif isinstance(reference_model, cls):
             trained = reference_model

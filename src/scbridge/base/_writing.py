@@ -47,11 +47,8 @@ class WritingMixin(PredictionMixin):
             raise InputError(f"Files cannot store the name {key!r}. Choose another `key_added`.")
         parts = [mdata[s.modality] for s in self._sources if s.modality in mdata.mod]
         taken = [key for data in (mdata, *parts) if key in data.uns and not _record(data, key)]
-        taken += [
-            s.labels_key
-            for s in self._layout.queries
-            if (s.labels_key or "").startswith(f"{key}_label")
-        ]
+        known = [source.labels_key or "" for source in self._layout.queries]
+        taken += [name for name in known if name.startswith(keys.column("label"))]
         if key != type(self).__name__.lower():  # names with the model's own prefix are its own
             ours = [keys.embedding, keys.probabilities, *map(keys.column, _COLUMNS)]
             for adata in parts:
