@@ -10,7 +10,7 @@ from models import run_scbridge
 from scoring import Outcome
 
 from scbridge._align import adapter, blend, calibration, composition, projection
-from scbridge.models.scbridge import _default
+from scbridge.models.scbridge import _default, _inputs
 
 
 def _patched(task: Task, seed: int, *, owner: Any, name: str, value: Any) -> Outcome:
@@ -47,6 +47,7 @@ METHODS = {
     "no revision between rounds": _without(_default, "revise", lambda _, targets, *rest: targets),
     "no alignment loss": partial(run_scbridge, plan_kwargs={"alignment_weight": 0}),
     "no structure loss": partial(run_scbridge, plan_kwargs={"structure_weight": 0}),
+    "no skip connection": _without(_inputs.Inputs, "with_skip", lambda _, embedding, x: embedding),
     "no blending": _without(blend.Blend, "__call__", lambda _, embedding, weights: embedding),
     "no calibration": _without(calibration, "_RANGE", (1.0, 1.0)),
 }

@@ -157,6 +157,23 @@ class Adapter:
         ]
 
 
+def _technical_offsets(
+    scores: np.ndarray, types: np.ndarray, batches: np.ndarray, n: int
+) -> np.ndarray:
+    """Give each batch's shift when the cells' `types` are only estimates.
+
+    Wrong estimates let part of a batch's composition pass for a shift. That part points the way
+    that the composition does, and is taken out.
+    """
+    offsets = linalg.batch_offsets(scores, types, batches, n)
+    mixes = linalg.weighted_means(types, linalg.one_hot(batches, n)) - types.mean(axis=0)
+    due_to_mix = mixes @ linalg.weighted_means(scores, types)
+    precision = 1 / (scores.var(axis=0) + TINY)
+    leak = (offsets * due_to_mix) @ precision / (due_to_mix**2 @ precision + TINY)
+    offsets = offsets - np.clip(leak, 0, 1)[:, None] * due_to_mix
+    return (offsets - offsets[batches].mean(axis=0)).astype(np.float32)
+
+
 def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     ranks = pd.DataFrame({"first": first, "second": second})
     return float(np.nan_to_num(ranks.corr("spearman").iloc[0, 1]))
@@ -194,7 +211,7 @@ def fit_adapter(
         if passes_left:
             codes, names = pd.factorize(counts.batches)
             types = composition.posterior(scores, centroids)
-            offsets = linalg.batch_offsets(centred, types, codes, len(names))
+            offsets = _technical_offsets(centred, types, codes, len(names))
             correction.batch_offsets = dict(zip(names, offsets, strict=True))
 
     used = weights > 0

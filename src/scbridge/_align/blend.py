@@ -7,7 +7,7 @@ import numpy as np
 from scbridge._align.linalg import TINY, matrix_power, scatter, weighted_means
 
 #: A type's covariance leans on the pooled one by this many cells' worth.
-_PRIOR_CELLS = 20
+_PRIOR_CELLS = 10
 _NEGLIGIBLE = 1e-4
 
 

@@ -43,7 +43,9 @@ def fit_calibration(
     judge = Discriminant.fit(own, softmax(logits, axis=1))
 
     agreement = np.mean([judge.classify(a) == judge.classify(b) for a, b in halves])
-    accuracy = float(np.sqrt(agreement * reproducibility))
+    # With few cells, both halves were fitted to the same noise and agree too readily.
+    support = len(own) / (len(own) + 2 * len(np.unique(logits.argmax(axis=1))))
+    accuracy = float(np.sqrt(agreement * reproducibility) * support)
 
     def excess(sharpness: float) -> float:
         return float(Calibration(sharpness, accuracy)(logits, depth).max(axis=1).mean() - accuracy)

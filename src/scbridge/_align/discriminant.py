@@ -8,7 +8,7 @@ from scipy.special import softmax
 from scbridge._align import linalg
 
 #: Weights of the query's own view, the reference's verdict and the type's share.
-_OWN, _ANCHOR, _PRIOR = 0.7, 0.45, 0.85
+_OWN, _ANCHOR, _PRIOR = 0.85, 0.35, 0.9
 
 
 @dataclass

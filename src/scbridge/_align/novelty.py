@@ -88,7 +88,9 @@ class Clusters:
         self.observed = np.maximum(_pairwise(self.profiles @ self.profiles.T), 0)
         self.crossed, self.expected = self.profiles @ contrasts.T, contrasts @ contrasts.T
         signal = (contrasts**2).sum(axis=0)
-        self.n_informative = signal.sum() ** 2 / ((signal**2).sum() + TINY)
+        # Chance alone would give cosines of 1 / sqrt(genes) if genes were independent. They are
+        # not, so the count is taken halfway to the number that carry the types' differences.
+        self.n_independent = np.sqrt(len(signal) * signal.sum() ** 2 / ((signal**2).sum() + TINY))
 
     def judge(self, probabilities: np.ndarray) -> Novelty:
         """Score the clusters under cells × types `probabilities`."""
@@ -106,7 +108,7 @@ class Clusters:
             cosines = shared @ weights / np.sqrt(seen * foreseen + TINY)
             weights = base * (np.clip(cosines / max(cosines.max(), TINY), 0, 1) ** 4 + 1e-3)
         level = float(np.quantile(cosines, 0.6, weights=weights, method="inverted_cdf"))
-        structure_z = level * float(np.sqrt(self.n_informative))
+        structure_z = level * float(np.sqrt(self.n_independent))
         noiseless = level / np.sqrt(1 - np.average(sampling, weights=weights))
 
         # In a query of nearly one type, the mean profile vouches for that type. And where there

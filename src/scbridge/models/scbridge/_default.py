@@ -56,7 +56,7 @@ class DefaultRounds(Rounds):
     ) -> None:
         super().__init__(data, max_rounds or MAX_ROUNDS, batch_size or BATCH_SIZE)
         self.max_epochs = self.usual_epochs = self.max_rounds + 1
-        self.pretrained = pretrained
+        self.inputs, self.pretrained = inputs, pretrained
         sides = [inputs(data.reference.cells, None)]
         sides += [inputs(query.cells, i) for i, query in enumerate(data.queries)]
         self.x, self.n_shared = np.vstack(sides), len(inputs.whitener)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import ortho_group
 
 from scbridge._align import linalg
 from scbridge._align.adapter import Cells
 from scbridge.base import TrainingData
+from scbridge.models.scbridge._module import N_LATENT
 
 #: Noise in every direction, as a share of the queries' scatter. Without it the network leans on
 #: fine features of the reference that do not carry over.
@@ -47,17 +49,30 @@ class Inputs:
     """How cells become the network's input, and each query's composition as logit offsets."""
 
     whitener: np.ndarray
+    #: Carries the shared columns past the encoder, into the embedding. The classifier discards the
+    #: variation within a type, and this brings it back.
+    skip: np.ndarray
     #: Where each query's own columns end, among the private ones.
     ends: list[int]
     offsets: np.ndarray
 
     @classmethod
-    def fit(cls, data: TrainingData, whitener: np.ndarray | None = None) -> "Inputs":
-        """Fit to the training data. A reused network keeps its `whitener`."""
+    def fit(cls, data: TrainingData, trained: "Inputs | None" = None) -> "Inputs":
+        """Fit to the training data. A network that is `trained` keeps its shared columns."""
         ends = np.cumsum([query.cells.own.shape[1] + 1 for query in data.queries]).tolist()
         shares = np.array([query.adapter.composition.shares for query in data.queries])
         offsets = np.log(shares + _SHARE_FLOOR).astype(np.float32)
-        return cls(_fit_whitener(data) if whitener is None else whitener, ends, offsets)
+        if trained is not None:
+            return cls(trained.whitener, trained.skip, ends, offsets)
+        whitener = _fit_whitener(data)
+        rotation = ortho_group.rvs(max(len(whitener), N_LATENT), random_state=data.seed)
+        skip = rotation[: len(whitener), :N_LATENT]
+        skip *= np.sqrt(N_LATENT) / np.linalg.norm(skip)  # as much spread as the encoder gives
+        return cls(whitener, skip.astype(np.float32), ends, offsets)
+
+    def with_skip(self, embedding: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Add the shared columns of the input `x` to the encoder's output."""
+        return embedding + x[:, : len(self.skip)] @ self.skip
 
     def __call__(self, cells: Cells, query: int | None) -> np.ndarray:
         """Give the shared columns, then a block for each query that is zero for other cells."""

@@ -38,9 +38,14 @@ class Outcome:
     blends: list[Blend]
 
 
+def _blend_weights(logits: np.ndarray) -> np.ndarray:
+    """Sharpen the probabilities, since a cell moved by several types' maps lands between them."""
+    return softmax(2 * logits, axis=1)
+
+
 def _fit_blends(rounds: DefaultRounds, embedding: np.ndarray, logits: np.ndarray) -> list[Blend]:
-    types = softmax(logits, axis=1)
-    types *= rounds.familiar(types)[:, None]
+    types = _blend_weights(logits) * rounds.familiar(softmax(logits, axis=1))[:, None]
+    embedding = rounds.inputs.with_skip(embedding, rounds.x)
     reference = embedding[rounds.reference], types[rounds.reference]
     return [Blend.fit(embedding[rows], types[rows], *reference) for rows in rounds.queries]
 
@@ -101,7 +106,7 @@ class SCBRIDGE(TransferModel):
     def _start_default(self, data: TrainingData, batch_size: int | None) -> Rounds:
         if self._reused:
             assert isinstance(self._inputs, Inputs)
-            self._inputs = Inputs.fit(data, self._inputs.whitener)
+            self._inputs = Inputs.fit(data, self._inputs)
             self.module = self.module.for_new_queries(self._inputs.ends[-1])
         else:
             self._inputs = Inputs.fit(data)
@@ -164,17 +169,21 @@ class SCBRIDGE(TransferModel):
         return {"round": [rounds.progress.selected_in[rows] for rows in rounds.queries]}
 
     def _infer(self, cells: Cells, query: int | None) -> Inference:
-        if isinstance(self._inputs, Inputs):
-            embedding, logits = self.module.evaluate(self._inputs(cells, query))
-            logits += 0 if query is None else self._inputs.offsets[query]
-        else:
+        if not isinstance(self._inputs, Inputs):
             scaler = self._inputs[0 if query is None else query + 1]
             embedding, logits = evaluate_genes(self.module, scaler(cells), scaler.means)
-        reliability = self._outcome.reliability(embedding, logits)
-        if query is not None and self._outcome.blends:
-            embedding = self._outcome.blends[query](embedding, softmax(logits, axis=1))
-        novelty = {"novelty": 1 - reliability} if self.recipe == "paper" else {}
-        return Inference(embedding, logits, {"reliability": reliability, **novelty})
+            reliability = self._outcome.reliability(embedding, logits)
+            columns = {"reliability": reliability, "novelty": 1 - reliability}
+            return Inference(embedding, logits, columns)
+        x = self._inputs(cells, query)
+        encoded, logits = self.module.evaluate(x)
+        embedding = self._inputs.with_skip(encoded, x)
+        if query is not None:
+            logits += self._inputs.offsets[query]
+            embedding = self._outcome.blends[query](embedding, _blend_weights(logits))
+        return Inference(
+            embedding, logits, {"reliability": self._outcome.reliability(encoded, logits)}
+        )
 
     def _chance_of_known_type(self, scores: Scores) -> np.ndarray:
         if self.recipe == "paper":  # its novelty is no evidence beyond the probabilities
