@@ -1,4 +1,4 @@
-"""The default recipe with one part removed. Each run has its own process, so patches do not last."""
+"""The default recipe with one part removed. A patch lasts only for its run's own process."""
 
 from collections.abc import Callable
 from functools import partial

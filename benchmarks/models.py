@@ -9,7 +9,7 @@ from data import LABELS_KEY, Task
 from mudata import MuData
 from scoring import Outcome
 
-import scbridge
+from scbridge import GCNSC, SCBRIDGE
 
 scvi.settings.verbosity = logging.ERROR
 logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
@@ -17,12 +17,12 @@ logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
 
 def run_scbridge(task: Task, seed: int, **options: Any) -> Outcome:
     """Train `SCBRIDGE`; see `train` for the `options`."""
-    return outcome(train(scbridge.SCBRIDGE, task, seed, **options), task.query_modality)
+    return outcome(train(SCBRIDGE, task, seed, **options), task.query_modality)
 
 
 def run_gcnsc(task: Task, seed: int, **options: Any) -> Outcome:
     """Train `GCNSC`; see `train` for the `options`."""
-    return outcome(train(scbridge.GCNSC, task, seed, **options), task.query_modality)
+    return outcome(train(GCNSC, task, seed, **options), task.query_modality)
 
 
 def train(

@@ -6,7 +6,7 @@ Scores go to results/robustness.csv and results/ablation.csv, and the docs' tabl
 import argparse
 import fnmatch
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -73,7 +73,7 @@ def _reuse(task: Task, seed: int) -> Outcome:
 
 
 def harder_input() -> Iterator[Trial]:
-    """The paper's experiments, and others of their kind."""
+    """List the paper's experiments, and others of their kind."""
     for name in SIX:
         is_atac = name in ATAC
         for share in (0.75, 0.5, 0.25) if is_atac else (0.25,):
@@ -99,6 +99,9 @@ def harder_input() -> Iterator[Trial]:
                 partial(make.six_samples, pure_type=largest),
                 batched,
             )
+            shifted = partial(make.six_samples, pure_type=largest, shift=0.5)
+            yield Trial("input: six shifted samples", name, shifted)
+            yield Trial("input: six shifted samples with batch_key", name, shifted, batched)
             yield Trial("input: 25% of the query", name, partial(make.smaller_query, share=0.25))
         if not is_atac:
             yield Trial("input: reference and query reversed", name, make.reversed_roles)
@@ -109,12 +112,9 @@ def harder_input() -> Iterator[Trial]:
                 f"input: {share:.0%} of counts dropped", name, partial(make.thinned, dropped=share)
             )
         known = partial(run_scbridge, setup={"query_labels_key": "known"})
-        yield Trial(
-            "input: 5% of query labels given",
-            name,
-            partial(make.some_labels_known, share=0.05),
-            known,
-        )
+        given = partial(make.some_labels_known, share=0.05)
+        others = partial(_score_some, cells=lambda task: task.query.obs["known"].to_numpy() == "")
+        yield Trial("input: 5% of query labels given", name, given, known, scorer=others)
     for name, other in [(TEASEQ, CITESEQ), (CITESEQ, TEASEQ)]:
         yield Trial(
             "input: the other blood reference",
@@ -126,7 +126,7 @@ def harder_input() -> Iterator[Trial]:
 
 
 def other_types() -> Iterator[Trial]:
-    """Queries with fewer types than the reference, with more, and with none in common."""
+    """List queries with fewer types than the reference, with more, and with none in common."""
     for name, lineages in LINEAGES.items():
         for lineage, types in lineages.items():
             seeds = (0, 1, 2) if name == TEASEQ and len(types) == 1 else (0,)
@@ -135,6 +135,8 @@ def other_types() -> Iterator[Trial]:
             )
             yield Trial(f"missing: {lineage}", name, partial(make.missing_types, types=types))
             yield Trial(f"dominant: {lineage}", name, partial(make.dominated, types=types))
+    for name, kind in [(TEASEQ, "CD4 T naive"), (TEASEQ, "CD8 T memory"), (CITESEQ, "CD8 T")]:
+        yield Trial(f"subtype: {kind}", name, partial(make.only_types, types=[kind]))
     for name in SIX:
         task = load(name)
         shares = task.truth.value_counts(normalize=True)
@@ -151,9 +153,8 @@ def other_types() -> Iterator[Trial]:
             partial(_with_reference, other=other, names={}),
         )
     for name in (TEASEQ, PANCREAS):
-        yield Trial(
-            "thinned: a third of the cells, to 20%", name, _thin_a_third, scorer=_score_thinned
-        )
+        thinned = partial(_score_some, cells=_third)
+        yield Trial("thinned: a third of the cells", name, _thin_a_third, scorer=thinned)
 
 
 def _third(task: Task) -> np.ndarray:
@@ -164,16 +165,16 @@ def _thin_a_third(task: Task) -> Task:
     return make.thinned(task, 0.8, _third(task))
 
 
-def _score_thinned(task: Task, found: Outcome) -> dict[str, float]:
-    cells = _third(task)
-    part = Outcome(
-        found.labels[cells], found.confidence[cells], found.novelty[cells], found.unknown[cells]
-    )
-    return label_scores(make.query_cells(task, cells), part)
+def _score_some(
+    task: Task, found: Outcome, cells: Callable[[Task], np.ndarray]
+) -> dict[str, float]:
+    rows = cells(task)
+    part = Outcome(*(values[rows] for values in astuple(found)[:4]))
+    return label_scores(make.query_cells(task, rows), part)
 
 
 def removed_parts() -> Iterator[Trial]:
-    """The default recipe without each of its parts, on three sets and one sorted sample."""
+    """List the recipe without each of its parts, on three sets and one sorted sample."""
     for part, method in ablations.METHODS.items():
         for name in (SNARE, TEASEQ, PANCREAS):
             yield Trial(part, name, method=method, scorer=score)

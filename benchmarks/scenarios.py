@@ -124,15 +124,27 @@ def reversed_roles(task: Task) -> Task:
     return replace(task, reference=reference, query=query, truth=truth, orthologs=orthologs)
 
 
-def six_samples(task: Task, pure_type: str) -> Task:
-    """Deal the query into six samples of unequal composition, one of them of a single type."""
+def six_samples(task: Task, pure_type: str, shift: float = 0) -> Task:
+    """Deal the query into six samples of unequal composition, one of them of a single type.
+
+    With a `shift`, each sample captures each feature at its own log-normal rate of that spread.
+    """
     rng, (codes, types) = _rng(), pd.factorize(task.truth)
     chances = rng.dirichlet(np.ones(5), len(types))
     samples = (rng.random(len(codes))[:, None] > chances.cumsum(axis=1)[codes, :-1]).sum(axis=1)
     samples[(task.truth == pure_type).to_numpy() & (rng.random(len(codes)) < 0.5)] = 5
     query = task.query.copy()
     query.obs["sample"] = samples.astype(str)
-    return replace(task, query=query)
+
+    def shifted(adata: ad.AnnData | None) -> ad.AnnData | None:
+        if adata is None or not shift:
+            return adata
+        counts = sparse.coo_matrix(adata.X, dtype=np.float32, copy=True)
+        rates = rng.lognormal(0, shift, (6, adata.n_vars))[samples[counts.row], counts.col]
+        counts.data = np.floor(counts.data * rates + rng.random(counts.nnz)).astype(np.float32)
+        return _with_counts(adata, counts.tocsr())
+
+    return replace(task, query=shifted(query), peaks=shifted(task.peaks))
 
 
 def some_labels_known(task: Task, share: float) -> Task:

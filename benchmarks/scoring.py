@@ -51,6 +51,7 @@ def label_scores(task: Task, outcome: Outcome) -> dict[str, float]:
     if np.sum(~correct) >= MIN_ERRORS:
         scores["error_auroc"] = metrics.error_auroc(correct, outcome.confidence)
     if outcome.unknown is not None:
+        scores["label_accuracy"] = float(np.mean(np.where(outcome.unknown, is_novel, correct)))
         scores["novelty_f1"] = metrics.novelty_f1(is_novel, outcome.unknown)
         for name, cells in [("unknown_of_known", ~is_novel), ("unknown_of_novel", is_novel)]:
             if cells.any():

@@ -1,8 +1,8 @@
 """Time the models beside PCA + Harmony + kNN on wide simulated data; see results/speed.csv.
 
 Up to 20,000 cells, the data is in memory. Larger data is written to compressed files, which the
-models read backed and Harmony loads, and which are deleted afterwards. Each run has a fresh process
-and one thread. Its time covers counts to written results, with reading the files.
+models read backed and Harmony loads, and which are deleted afterwards. Each run has a fresh
+process and one thread. Its time covers counts to written results, with reading the files.
 """
 
 import argparse

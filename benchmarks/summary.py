@@ -29,6 +29,7 @@ METHODS = {
     "glue": "GLUE",
 }
 SCORES = {
+    "label_accuracy": 'Accuracy of the label, "Unknown" included',
     "calibration_error": "Calibration error",
     "error_auroc": "AUROC, right against wrong",
     "modality_mixing": "Modality mixing",
@@ -158,6 +159,10 @@ def write_robustness() -> None:
     }
     table = pd.DataFrame(lineages).map(_number).swaplevel().sort_index().rename(index=SETS)
     _write("lineages", table.rename_axis(["Set", "Lineage"]))
+
+    columns = {"accuracy": "Accuracy", "calibration_error": "Calibration error"}
+    subtypes = kinds["subtype"][list(columns)].rename(columns=columns).map(_number).swaplevel()
+    _write("subtypes", subtypes.rename(index=SETS).rename_axis(["Set", "Sorted subtype"]))
 
     removed = kinds["removed"]["novelty_auroc"].groupby("dataset")
     lost = kinds["impossible"]

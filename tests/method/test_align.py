@@ -66,12 +66,25 @@ def test_composition_is_recovered_from_centred_scores(rng, shares, gain, hint):
     assert hint or fit.gain == pytest.approx(gain, rel=0.1)
 
 
+def test_a_sorted_query_is_in_doubt_when_its_profile_suits_two_types(rng):
+    centroids, scores = 10 * (np.eye(3) - 1 / 3), rng.normal(size=(500, 3))
+    contrasts = rng.normal(size=(500, 3))
+
+    def chance_of_being_right(profile):
+        found = Profile(profile + rng.normal(size=500), contrasts, 0.6, 0.6)
+        fit = estimate_composition(scores, centroids, np.full(3, 1 / 3), found)
+        return np.diag(fit.doubt)[fit.shares.argmax()]
+
+    assert chance_of_being_right(contrasts[:, 0]) > 0.95
+    assert chance_of_being_right(contrasts[:, 0] + contrasts[:, 1]) < 0.8
+
+
 def test_revision_cleans_noisy_labels_and_keeps_given_ones(rng):
     truth = np.arange(600) % 2
     points = np.c_[6.0 * truth, np.zeros(600)] + rng.normal(size=(600, 2))
     anchor = linalg.one_hot(truth, 2) + rng.normal(size=(600, 2))
     given = np.r_[1 - truth[0], np.full(599, -1)]
-    revised = revise(points, softmax(anchor, axis=1), anchor, np.ones(600), given, steps=8)
+    revised = revise(points, softmax(anchor, axis=1), anchor, given, steps=8)
     assert (anchor.argmax(axis=1) == truth).mean() < 0.8
     assert (revised.argmax(axis=1) == truth).mean() > 0.98
     assert revised[0].tolist() == [0, 1]

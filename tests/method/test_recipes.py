@@ -158,10 +158,22 @@ def test_a_sorted_query_keeps_its_type():
     assert accuracy(train(mdata, max_rounds=2)) > 0.8
 
 
-def test_shuffled_gene_names_end_as_unknown_with_a_reason():
+@pytest.mark.parametrize("own_sample", [0.0, 0.2], ids=["pure", "with known cells"])
+def test_batch_correction_keeps_a_novel_type_that_one_sample_holds(own_sample):
+    mdata = simulate(n_novel_types=1)
+    obs = mdata["atac"].obs
+    novel = (obs["lineage"] == "Novel").to_numpy()
+    draws = np.random.default_rng(0).random(len(obs))
+    obs["sample"] = np.where(novel | (draws < own_sample * novel.mean()), "tumour", "normal")
+    train(mdata, setup={"batch_key": "sample"}, max_rounds=1)
+    assert (mdata["atac"].obs["scbridge_label"][novel] == "Unknown").mean() > 0.7
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_shuffled_gene_names_end_as_unknown_with_a_reason(recipe):
     mdata = simulate()
     mdata["atac"].var_names = np.random.default_rng(0).permutation(mdata["atac"].var_names)
-    train(mdata, max_rounds=1)
+    train(mdata, recipe=recipe, max_rounds=1)
     assert (mdata["atac"].obs["scbridge_label"] == "Unknown").all()
     diagnostics = mdata.uns["scbridge"]["diagnostics"]["atac"]
     assert diagnostics["grade"] == "failed"

@@ -17,7 +17,6 @@ from scbridge._input.reader import NEW_SAMPLE, Counts
 
 #: The share of an ATAC cell's own gene scores that is kept beside what its structure predicts.
 OWN_SCORE_SHARE = 0.2
-_BATCH_PASSES = 4
 
 
 @dataclass
@@ -146,6 +145,12 @@ class Adapter:
             raw + self.scorer.constant(self.gene_means * ~present, raw.shape[1]), counts
         )
 
+    def first_guess(self, cells: Cells, projection: Projection) -> np.ndarray:
+        """Give cells × types probabilities from the distances to the centroids alone."""
+        n = projection.n_contrasts
+        scores = (cells.aligned - self.origin)[:, :n] * self.composition.gain
+        return self.composition.posterior(scores, projection.centroids[:, :n])
+
     def halves(
         self, counts: Counts, n: int, rng: np.random.Generator
     ) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -157,78 +162,69 @@ class Adapter:
         ]
 
 
-def _technical_offsets(
-    scores: np.ndarray, types: np.ndarray, batches: np.ndarray, n: int
-) -> np.ndarray:
-    """Give each batch's shift when the cells' `types` are only estimates.
-
-    Wrong estimates let part of a batch's composition pass for a shift. That part points the way
-    that the composition does, and is taken out.
-    """
-    offsets = linalg.batch_offsets(scores, types, batches, n)
-    mixes = linalg.weighted_means(types, linalg.one_hot(batches, n)) - types.mean(axis=0)
-    due_to_mix = mixes @ linalg.weighted_means(scores, types)
-    precision = 1 / (scores.var(axis=0) + TINY)
-    leak = (offsets * due_to_mix) @ precision / (due_to_mix**2 @ precision + TINY)
-    offsets = offsets - np.clip(leak, 0, 1)[:, None] * due_to_mix
-    return (offsets - offsets[batches].mean(axis=0)).astype(np.float32)
-
-
 def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     ranks = pd.DataFrame({"first": first, "second": second})
     return float(np.nan_to_num(ranks.corr("spearman").iloc[0, 1]))
 
 
-def fit_adapter(
-    projection: Projection, counts: Counts, source: Source, present: np.ndarray, seed: int
-) -> tuple[Adapter, Cells]:
-    """Fit an adapter to a sample of a query's non-empty cells, and place them."""
-    normalizer, is_atac = Normalizer.fit(counts, source, present), source.assay == "atac"
-    values, median_depth = (
-        normalizer(counts),
-        float(max(np.median(normalizer.depth(counts)), TINY)),
-    )
-    depth = normalizer.depth(counts) / median_depth
-    means, spread = linalg.moments(values)
-    weights = gene_weights(projection, spread, source)
-    scorer = Scorer.fit(projection, counts, values, weights, is_atac=is_atac, seed=seed)
-    raw = scorer(counts, values)
-    # In RNA and protein, depth goes with the type, so only the mean is removed.
-    correction = Correction(
-        linalg.ridge(_depth_design(depth if is_atac else np.ones_like(depth)), raw), {}
-    )
-    centred = correction(raw, depth, None)
+class AdapterFitter:
+    """Does the costly part of fitting an adapter to a sample of a query's non-empty cells."""
 
-    # Batch offsets need the cells' types, and the types need the offsets.
-    profile = compare_profiles(projection, means, weights, source.assay)
-    centroids = projection.centroids[:, : projection.n_contrasts]
-    unit_length = scorer.structure is not None and scorer.structure.lsi
-    for passes_left in reversed(range(1 if counts.batches is None else _BATCH_PASSES)):
-        corrected = correction(raw, depth, counts.batches)
-        denoiser = Denoiser.fit(corrected, projection, unit_length=unit_length, is_atac=is_atac)
-        scores = denoiser(corrected)[0][:, : projection.n_contrasts]
-        composition = estimate_composition(scores, centroids, projection.balance, profile)
-        if passes_left:
-            codes, names = pd.factorize(counts.batches)
-            types = composition.posterior(scores, centroids)
-            offsets = _technical_offsets(centred, types, codes, len(names))
-            correction.batch_offsets = dict(zip(names, offsets, strict=True))
+    def __init__(
+        self,
+        projection: Projection,
+        counts: Counts,
+        source: Source,
+        present: np.ndarray,
+        seed: int,
+    ) -> None:
+        self.projection, self.counts, self.is_atac = projection, counts, source.assay == "atac"
+        self.normalizer = Normalizer.fit(counts, source, present)
+        values, depth = self.normalizer(counts), self.normalizer.depth(counts)
+        self.median_depth = float(max(np.median(depth), TINY))
+        self.depth = depth / self.median_depth
+        self.means, spread = linalg.moments(values)
+        weights = gene_weights(projection, spread, source)
+        self.spread = spread * (weights > 0)
+        self.profile = compare_profiles(projection, self.means, weights, source.assay)
+        self.scorer = Scorer.fit(
+            projection, counts, values, weights, is_atac=self.is_atac, seed=seed
+        )
+        self.raw = self.scorer(counts, values)
+        # In RNA and protein, depth goes with the type, so only the mean is removed.
+        design = _depth_design(self.depth if self.is_atac else np.ones_like(depth))
+        self.trend = linalg.ridge(design, self.raw)
+        self.centred = self.raw - design @ self.trend
 
-    used = weights > 0
-    adapter = Adapter(
-        normalizer,
-        median_depth,
-        means.astype(np.float32),
-        (spread * used).astype(np.float32),
-        scorer,
-        correction,
-        denoiser,
-        composition,
-        origin=(composition.shares @ projection.centroids).astype(np.float32),
-        profile_z=profile.significance(composition.shares),
-        profile_correlation=profile.correlation(composition.shares),
-        abundance_correlation=_rank_correlation(
-            means[used], projection.balance @ projection.means[:, used]
-        ),
-    )
-    return adapter, adapter.finish(raw, counts)
+    def fit(self, batch_offsets: dict[str, np.ndarray]) -> tuple[Adapter, Cells]:
+        """Complete the adapter under the given offsets, and place the cells."""
+        projection, structure, n = (
+            self.projection,
+            self.scorer.structure,
+            self.projection.n_contrasts,
+        )
+        correction = Correction(self.trend, batch_offsets)
+        corrected = correction(self.raw, self.depth, self.counts.batches)
+        unit_length = structure is not None and structure.lsi
+        denoiser = Denoiser.fit(
+            corrected, projection, unit_length=unit_length, is_atac=self.is_atac
+        )
+        scores, centroids = denoiser(corrected)[0][:, :n], projection.centroids[:, :n]
+        composition = estimate_composition(scores, centroids, projection.balance, self.profile)
+        used = self.spread > 0
+        abundances = projection.balance @ projection.means[:, used]
+        adapter = Adapter(
+            self.normalizer,
+            self.median_depth,
+            self.means.astype(np.float32),
+            self.spread.astype(np.float32),
+            self.scorer,
+            correction,
+            denoiser,
+            composition,
+            origin=(composition.shares @ projection.centroids).astype(np.float32),
+            profile_z=self.profile.significance(composition.shares),
+            profile_correlation=self.profile.correlation(composition.shares),
+            abundance_correlation=_rank_correlation(self.means[used], abundances),
+        )
+        return adapter, adapter.finish(self.raw, self.counts)

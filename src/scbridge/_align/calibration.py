@@ -24,12 +24,14 @@ class Calibration:
     """An inverse temperature, which is lower for shallower cells."""
 
     sharpness: float
-    expected_accuracy: float
+    #: Types × types chances that the whole query was placed on the wrong type, if that is known.
+    doubt: np.ndarray | None = None
 
     def __call__(self, logits: np.ndarray, depth: np.ndarray) -> np.ndarray:
         """Give cells × types probabilities."""
         factor = self.sharpness * np.clip(2 * depth, 0.01, 1) ** 0.5
-        return softmax(logits * factor[:, None], axis=1).astype(np.float32)
+        probabilities = softmax(logits * factor[:, None], axis=1).astype(np.float32)
+        return probabilities if self.doubt is None else probabilities @ self.doubt
 
 
 def fit_calibration(
@@ -48,10 +50,10 @@ def fit_calibration(
     accuracy = float(np.sqrt(agreement * reproducibility) * support)
 
     def excess(sharpness: float) -> float:
-        return float(Calibration(sharpness, accuracy)(logits, depth).max(axis=1).mean() - accuracy)
+        return float(Calibration(sharpness)(logits, depth).max(axis=1).mean() - accuracy)
 
     low, high = _RANGE
     sharpness = (
         low if excess(low) >= 0 else high if excess(high) <= 0 else brentq(excess, low, high)
     )
-    return Calibration(float(sharpness), accuracy)
+    return Calibration(float(sharpness))

@@ -6,16 +6,18 @@ the query's cells, which must match that of some reference types, and its overal
 is noisy but is all that a sorted sample offers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
 
-from scbridge._align.linalg import TINY, unit_rows
+from scbridge._align.linalg import TINY, one_hot, unit_rows
 from scbridge._align.projection import Projection
 
 _CELLS = 2_000
 _STEPS = 20
+#: Turns differences in merit into log odds.
+_ODDS_PER_MERIT = 3.5
 #: The least gain between two assays of one kind, and the range of the share of a log fold change
 #: in expression that shows in accessibility. A gain near zero would let any mix fit any query.
 _MIN_GAIN = 0.6
@@ -83,6 +85,8 @@ class Composition:
     shares: np.ndarray
     gain: float
     variance: float
+    #: Types × types: what a call would be under the rival fits, weighted by their merit.
+    doubt: np.ndarray | None = None
 
     def log_likelihood(
         self, scores: np.ndarray, centroids: np.ndarray
@@ -108,22 +112,46 @@ class Composition:
 
 
 def _climb(
-    scores: np.ndarray, centroids: np.ndarray, fit: Composition, min_gain: float
+    scores: np.ndarray,
+    centroids: np.ndarray,
+    fit: Composition,
+    min_gain: float,
+    *,
+    pinned: bool = False,
 ) -> tuple[Composition, float]:
     """Run expectation-maximisation, and score the result by how cleanly it assigns cells."""
     n, width = scores.shape
-    for _ in range(_STEPS):
+    for _ in range(3 if pinned else _STEPS):
         likelihood, distances = fit.log_likelihood(scores, centroids)
         posterior = softmax(likelihood + np.log(fit.shares + 1e-4), axis=1)
-        shares = posterior.mean(axis=0)
+        shares = fit.shares if pinned else posterior.mean(axis=0)
         offsets = centroids - shares @ centroids
         gain = (posterior.T @ scores * offsets).sum() / (
             n * shares @ (offsets**2).sum(axis=1) + TINY
         )
         variance = (posterior * distances).sum() / (n * width) + TINY
-        fit = Composition(shares, float(max(gain, min_gain)), float(variance))
+        fit = Composition(
+            shares, float(min_gain if pinned else max(gain, min_gain)), float(variance)
+        )
     joint = fit.log_likelihood(scores, centroids)[0] + np.log(fit.shares + TINY)
     return fit, float(joint.max(axis=1).mean() - width / 2 * np.log(fit.variance))
+
+
+def _doubt(
+    scores: np.ndarray, centroids: np.ndarray, fits: list[Composition], merit: np.ndarray
+) -> np.ndarray:
+    """Give how the best fit's calls would change under the others. Fits that agree count once."""
+    n_types, order = len(centroids), np.argsort(-merit, kind="stable")
+    calls = [fits[i].posterior(scores, centroids).argmax(axis=1) for i in order]
+    doubt = np.zeros((n_types, n_types))
+    for rank, i in enumerate(order):
+        if all((calls[rank] != better).mean() > 0.2 for better in calls[:rank]):
+            changes = one_hot(calls[0], n_types).T @ one_hot(calls[rank], n_types) + 1e-3 * np.eye(
+                n_types
+            )
+            odds = np.exp(_ODDS_PER_MERIT * (merit[i] - merit.max()))
+            doubt += odds * changes / changes.sum(axis=1, keepdims=True)
+    return (doubt / doubt.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def estimate_composition(
@@ -146,7 +174,14 @@ def estimate_composition(
     climbs.append(
         _climb(scores, centroids, Composition(balance, spread, variance), profile.shown_gain)
     )
-    support = np.maximum(profile.agreement(np.array([fit.shares for fit, _ in climbs])), 0) ** 2
-    # The profile is worth at most one nat a cell: it decides only where the arrangement cannot.
-    merit = np.array([score for _, score in climbs]) + support / (support.max() + 10)
-    return climbs[int(merit.argmax())][0]
+    # A sorted type can be varied enough to pass for several. Keep the fits that say it is one.
+    for shares in starts[1:]:
+        start = Composition(shares, profile.min_gain, variance)
+        climbs.append(_climb(scores, centroids, start, profile.min_gain, pinned=True))
+    fits = [fit for fit, _ in climbs]
+    support = np.maximum(profile.agreement(np.array([fit.shares for fit in fits])), 0) ** 2
+    # The profile is worth about one nat a cell, so it decides only where the arrangement cannot.
+    # One that a fit explains almost wholly is worth up to four.
+    worth = 1 + 3 * support.max() / len(profile.residual)
+    merit = np.array([score for _, score in climbs]) + worth * support / (support.max() + 10)
+    return replace(fits[int(merit.argmax())], doubt=_doubt(scores, centroids, fits, merit))

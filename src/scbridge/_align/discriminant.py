@@ -45,16 +45,15 @@ def revise(
     points: np.ndarray,
     probabilities: np.ndarray,
     anchor: np.ndarray,
-    trusted: np.ndarray,
     labels: np.ndarray,
     steps: int = 2,
 ) -> np.ndarray:
-    """Refit the types to the `trusted` cells and reassign all cells; given `labels` stay.
+    """Refit the types to the cells and reassign them; given `labels` stay.
 
     The anchor never changes, so repeated revision cannot drift away from the reference.
     """
     given, known = linalg.one_hot(labels, probabilities.shape[1]), labels[:, None] >= 0
     for _ in range(steps):
-        weights = np.where(known, given, probabilities * trusted[:, None])
+        weights = np.where(known, given, probabilities)
         probabilities = softmax(Discriminant.fit(points, weights).logits(points, anchor), axis=1)
     return np.where(known, given, probabilities).astype(np.float32)

@@ -18,6 +18,8 @@ from scbridge._align.adapter import Adapter, Cells
 from scbridge._align.linalg import TINY
 from scbridge._align.projection import Projection
 
+#: Cells with a higher novelty are novel, unless the user says otherwise.
+THRESHOLD = 0.24
 _MAX_CLUSTERS = 60
 _CELLS_PER_CLUSTER = 30
 _CLUSTERING_CELLS = 10_000
@@ -36,7 +38,7 @@ class Novelty:
     centres: np.ndarray
     width: float
     scores: np.ndarray
-    #: Clusters with similar genes share a group; group 0 is the most novel.
+    #: Clusters with similar genes share a group; group 0 has the most novel cells.
     groups: np.ndarray
     #: The cosine that clusters of known types reach, and its z-score against unrelated genes.
     level: float
@@ -117,27 +119,38 @@ class Clusters:
         cosines = np.maximum(cosines, self.adapter.profile_correlation * dominance)
         size = foreseen / (self.projection.balance @ np.diag(self.expected) + TINY)
         scores = np.clip(1 - cosines / max(level, 0.01), -1, 1) * size / (size + 0.1)
+        # Where the known clusters fit alike, a smaller shortfall already stands out.
+        usual = np.quantile(scores, 0.7, weights=sizes, method="inverted_cdf")
+        scores = np.minimum(
+            scores * THRESHOLD / np.clip(0.14 + 1.2 * usual, 0.17, THRESHOLD), 0.99
+        )
         failed = not self._linked(noiseless, structure_z)
         if failed:
             scores = np.ones_like(scores)
-        groups = self._group(scores)
+        groups = self._group(scores, sizes)
+        # The clusters of a novel group differ by chance, so they stand or fall together.
+        together = linalg.weighted_means(
+            scores[:, None], linalg.one_hot(groups, groups.max() + 1) * sizes[:, None]
+        )[groups, 0]
+        scores = np.where(together > THRESHOLD, np.maximum(scores, together), scores)
         return Novelty(self.centres, self.width, scores, groups, level, structure_z, failed)
 
     def _linked(self, level: float, structure_z: float) -> bool:
         adapter = self.adapter
         related = adapter.abundance_correlation >= UNRELATED
         if "atac" not in (adapter.normalizer.assay, self.projection.assay):
-            return level >= _MIN_LEVEL or (
+            by_chance = 2.2 / np.sqrt(self.n_independent)  # high in a small antibody panel
+            return level >= np.clip(by_chance, _MIN_LEVEL, 0.75) or (
                 related and adapter.profile_correlation >= _MIN_PROFILE_CORRELATION
             )
         if related:
             return structure_z >= _MIN_STRUCTURE_Z or adapter.profile_z >= _MIN_PROFILE_Z
         return max(structure_z, adapter.profile_z) >= _MIN_Z_IF_UNRELATED
 
-    def _group(self, scores: np.ndarray) -> np.ndarray:
+    def _group(self, scores: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         if len(scores) < 2:
             return np.zeros(len(scores), dtype=int)
         tree = linkage(linalg.unit_rows(self.profiles), "average")
         groups = fcluster(tree, 0.8, "distance") - 1
-        peak = np.array([scores[groups == group].max() for group in range(groups.max() + 1)])
-        return np.argsort(np.argsort(-peak, kind="stable"))[groups]
+        n_novel = np.bincount(groups, sizes * (scores > THRESHOLD))
+        return np.argsort(np.argsort(-n_novel, kind="stable"))[groups]

@@ -28,7 +28,7 @@ class QueryFit:
     groups: GroupMoments
 
 
-def assess(query: Query, logits: np.ndarray, seed: int) -> QueryFit:
+def assess(query: Query, logits: np.ndarray, seed: int, *, uses_composition: bool) -> QueryFit:
     """Judge the network's `logits` for the cells that the query was fitted to."""
     adapter, cells, rng = query.adapter, query.cells, np.random.default_rng(seed)
     assert cells.counts is not None
@@ -46,6 +46,8 @@ def assess(query: Query, logits: np.ndarray, seed: int) -> QueryFit:
         halves,
         query.clusters.projection.reproducibility,
     )
+    if uses_composition:
+        calibration.doubt = adapter.composition.doubt
 
     values = adapter.normalizer(cells.counts)
     types = GroupMoments.of(values, np.where(familiar, logits.argmax(axis=1), -1), logits.shape[1])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._align.linalg import one_hot
+from scbridge._align.novelty import THRESHOLD
 from scbridge._checks import InputError
 from scbridge._input.columns import Classes
 from scbridge._keys import STATUSES, UNKNOWN
@@ -19,7 +20,7 @@ class Thresholds:
     """Where calls are cut."""
 
     min_confidence: float = 0.7
-    max_novelty: float = 0.24
+    max_novelty: float = THRESHOLD
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -88,7 +88,8 @@ class TransferModel(WritingMixin, StorageMixin):
         self.trainer = runner.trainer
         logits = [self._infer(query.cells, i).logits for i, query in enumerate(queries)]
         self._fits = [
-            assess(query, found, seed) for query, found in zip(queries, logits, strict=True)
+            assess(query, found, seed, uses_composition=self.recipe == "default")
+            for query, found in zip(queries, logits, strict=True)
         ]
         self._reference = reference.for_saving(np.random.default_rng(seed))
         self._run = {"seed": seed, "max_cells": max_cells, "versions": versions()}

@@ -43,7 +43,8 @@ class PredictionMixin(SetupMixin):
         fit, found, empty = self._fits[query], self._infer(cells, query), cells.counts.empty
         novelty, group = fit.novelty(cells.own)
         extra = dict(found.columns)
-        novelty = extra.pop("novelty", novelty)
+        own_novelty = extra.pop("novelty", novelty)
+        novelty = novelty if fit.novelty.failed else own_novelty
         given = cells.labels >= 0
         probabilities = fit.calibration(found.logits, cells.depth)
         probabilities[empty] = 1 / probabilities.shape[1]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from scbridge._align.adapter import Adapter, Cells, fit_adapter
+from scbridge._align.adapter import Adapter, AdapterFitter, Cells
+from scbridge._align.batches import fit_with_batches
 from scbridge._align.normalize import Normalizer
 from scbridge._align.novelty import Clusters
 from scbridge._align.projection import Projection, fit_projection
@@ -137,5 +138,9 @@ def prepare_query(projection: Projection, reader: Reader, max_cells: int, seed: 
             f"shared genes, and at least {_MIN_QUERY_CELLS} are needed. Check `layer`, and the "
             "filters that made this modality."
         )
-    adapter, cells = fit_adapter(projection, counts, reader.source, reader.present, seed)
+    fitter = AdapterFitter(projection, counts, reader.source, reader.present, seed)
+    if counts.batches is None:
+        adapter, cells = fitter.fit({})
+    else:
+        adapter, cells = fit_with_batches(fitter, counts.batches, seed)
     return Query(adapter, cells, Clusters(projection, adapter, cells, seed), rows)

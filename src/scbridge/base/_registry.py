@@ -190,7 +190,8 @@ def log_choices(layout: Layout, readers: list[Reader]) -> None:
         if is_reference:
             sizes = np.bincount(reader.labels + 1, minlength=len(layout.classes.finest) + 1)
             listed = ", ".join(
-                f"{n} ({s:,})" for n, s in zip(layout.classes.finest, sizes[1:], strict=True)
+                f"{n} ({s:,})"
+                for n, s in sorted(zip(layout.classes.finest, sizes[1:], strict=True))
             )
             logger.info(
                 f"Types in {source.labels_key!r}: {listed}. Unlabelled cells: {sizes[0]:,}."

@@ -127,7 +127,7 @@ class DefaultRounds(Rounds):
         chosen = np.zeros(len(familiar), dtype=bool)
         for query, rows in zip(self.data.queries, self.queries, strict=True):
             given, targets = query.cells.labels, progress.targets[rows]
-            targets[:] = revise(query.cells.own, targets, self.anchor[rows], familiar[rows], given)
+            targets[:] = revise(query.cells.own, targets, self.anchor[rows], given)
             chosen[rows] = select_per_class(targets, familiar[rows] & (given < 0), share)
         new = chosen & (progress.selected_in < 0)
         progress.selected_in[new] = progress.round

@@ -10,9 +10,6 @@ from scbridge._align.adapter import Cells
 from scbridge.base import TrainingData
 from scbridge.models.scbridge._module import N_LATENT
 
-#: Noise in every direction, as a share of the queries' scatter. Without it the network leans on
-#: fine features of the reference that do not carry over.
-EVEN_NOISE = 0.5
 #: Added to each type's estimated share, so that a type thought absent can still be found.
 _SHARE_FLOOR = 3e-3
 
@@ -20,16 +17,11 @@ _SHARE_FLOOR = 3e-3
 def query_noise(data: TrainingData) -> np.ndarray:
     """Give the covariance of the noise that makes reference cells scatter as query cells do."""
     projection = data.reference.projection
-    centroids, n = projection.centroids, projection.n_contrasts
     scatters = []
     for query in data.queries:
-        composition, aligned = query.adapter.composition, query.cells.aligned
-        scores = (aligned - query.adapter.origin)[:, :n] * composition.gain
-        types = composition.posterior(scores, centroids[:, :n])
-        scatters.append(linalg.scatter(aligned, types, centroids))
-    scatter = np.mean(scatters, axis=0)
-    even = EVEN_NOISE * np.trace(scatter) / len(scatter) * np.eye(len(scatter))
-    return linalg.matrix_power(scatter - projection.within, 1) + even
+        types = query.adapter.first_guess(query.cells, projection)
+        scatters.append(linalg.scatter(query.cells.aligned, types, projection.centroids))
+    return linalg.matrix_power(np.mean(scatters, axis=0) - projection.within, 1)
 
 
 def _fit_whitener(data: TrainingData) -> np.ndarray:

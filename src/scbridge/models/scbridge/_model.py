@@ -24,6 +24,8 @@ from scbridge.models.scbridge._rounds import Rounds
 from scbridge.models.scbridge._training_plan import SCBRIDGETrainingPlan
 
 _HISTOGRAM_BINS = 50
+#: The cap on the paper recipe's novelty, which leaves 1 to mean a failed transfer.
+_MOST_UNRELIABLE = 0.9921875
 
 
 @dataclass
@@ -165,7 +167,9 @@ class SCBRIDGE(TransferModel):
                 if self.init_params_["novel_types"]
                 else 0
             )
-            self._thresholds = replace(self._thresholds, max_novelty=1 - lowest)
+            self._thresholds = replace(
+                self._thresholds, max_novelty=min(1 - lowest, _MOST_UNRELIABLE)
+            )
         return {"round": [rounds.progress.selected_in[rows] for rows in rounds.queries]}
 
     def _infer(self, cells: Cells, query: int | None) -> Inference:
@@ -173,7 +177,10 @@ class SCBRIDGE(TransferModel):
             scaler = self._inputs[0 if query is None else query + 1]
             embedding, logits = evaluate_genes(self.module, scaler(cells), scaler.means)
             reliability = self._outcome.reliability(embedding, logits)
-            columns = {"reliability": reliability, "novelty": 1 - reliability}
+            columns = {
+                "reliability": reliability,
+                "novelty": np.minimum(1 - reliability, _MOST_UNRELIABLE),
+            }
             return Inference(embedding, logits, columns)
         x = self._inputs(cells, query)
         encoded, logits = self.module.evaluate(x)
@@ -187,7 +194,7 @@ class SCBRIDGE(TransferModel):
 
     def _chance_of_known_type(self, scores: Scores) -> np.ndarray:
         if self.recipe == "paper":  # its novelty is no evidence beyond the probabilities
-            return np.ones_like(scores.novelty)
+            return (scores.novelty <= _MOST_UNRELIABLE).astype(np.float32)
         return super()._chance_of_known_type(scores)
 
     def _describe(self) -> dict[str, Any]:
