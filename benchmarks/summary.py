@@ -54,7 +54,8 @@ def _pair(table: pd.DataFrame) -> pd.Series:
     return table["accuracy"].map(lambda v: _number(v, 3)) + " / " + table["macro_f1"].map(_number)
 
 
-def _write(name: str, table: pd.DataFrame) -> None:
+def write_table(name: str, table: pd.DataFrame) -> None:
+    """Write a table, with its index, as a Markdown fragment of the docs."""
     cells = table.reset_index().fillna("–").astype(str)
     rows = [list(cells.columns), ["---"] * cells.shape[1], *cells.to_numpy().tolist()]
     with staged_file(DOCS / f"{name}.md") as scratch:
@@ -90,7 +91,7 @@ def write_accuracy() -> None:
         return _by_set(values).reindex(methods).rename(index=METHODS).rename_axis("Method")
 
     single = (means["seeds"] == 1) & (means.index.get_level_values("method") != "logistic")
-    _write(
+    write_table(
         "accuracy", by_method(_pair(means) + single.map({True: " †", False: ""}), list(METHODS))
     )
     shown = [name for name in METHODS if name != "scbridge-one-round"]
@@ -103,7 +104,7 @@ def write_accuracy() -> None:
     )
     scores = pd.concat(blocks, names=["Score"]).reset_index()
     scores["Score"] = scores["Score"].mask(scores["Score"].duplicated(), "")
-    _write("scores", scores.set_index("Score"))
+    write_table("scores", scores.set_index("Score"))
     novel = means.xs("teaseq_granja_progenitors", level="dataset").reindex(shown).dropna(how="all")
     columns = {
         "novelty_auroc": "AUROC",
@@ -111,7 +112,7 @@ def write_accuracy() -> None:
         "unknown_of_novel": "Progenitors Unknown",
         "unknown_of_known": "Others Unknown",
     }
-    _write(
+    write_table(
         "progenitors",
         novel[list(columns)]
         .map(_number)
@@ -147,7 +148,9 @@ def write_robustness() -> None:
         kinds["input"],
         kinds["reuse"].rename(index="held-out half, {}".format, level=0),
     ]
-    _write("inputs", pd.concat(_by_set(_pair(table)) for table in inputs).rename_axis("Input"))
+    write_table(
+        "inputs", pd.concat(_by_set(_pair(table)) for table in inputs).rename_axis("Input")
+    )
 
     lineages = {
         "Sorted: accuracy": kinds["sorted"]["accuracy"],
@@ -158,11 +161,11 @@ def write_robustness() -> None:
         "80% of the query: others Unknown": kinds["dominant"]["unknown_of_known"],
     }
     table = pd.DataFrame(lineages).map(_number).swaplevel().sort_index().rename(index=SETS)
-    _write("lineages", table.rename_axis(["Set", "Lineage"]))
+    write_table("lineages", table.rename_axis(["Set", "Lineage"]))
 
     columns = {"accuracy": "Accuracy", "calibration_error": "Calibration error"}
     subtypes = kinds["subtype"][list(columns)].rename(columns=columns).map(_number).swaplevel()
-    _write("subtypes", subtypes.rename(index=SETS).rename_axis(["Set", "Sorted subtype"]))
+    write_table("subtypes", subtypes.rename(index=SETS).rename_axis(["Set", "Sorted subtype"]))
 
     removed = kinds["removed"]["novelty_auroc"].groupby("dataset")
     lost = kinds["impossible"]
@@ -176,7 +179,9 @@ def write_robustness() -> None:
         "Unknown among cells thinned to 20%": kinds["thinned"]["unknown_of_known"].droplevel(0),
         "Unknown among known types, unchanged input": unchanged["unknown_of_known"].droplevel(0),
     }
-    _write("novelty", _by_set(pd.concat(rows)).reindex(rows).map(_number).rename_axis("Trial"))
+    write_table(
+        "novelty", _by_set(pd.concat(rows)).reindex(rows).map(_number).rename_axis("Trial")
+    )
 
     parts = _means("ablation")
     whole = parts[~parts.index.get_level_values("method").str.endswith("only)")]
@@ -185,7 +190,7 @@ def write_robustness() -> None:
     table["B cells only"] = sorted_b.rename(lambda name: name.split(" (")[0]).map(_number)
     for name in ("calibration_error", "modality_mixing", "structure_preservation"):
         table[SCORES[name]] = whole[name].groupby("method").mean().map(_number)
-    _write(
+    write_table(
         "ablation",
         table.sort_index(key=lambda names: names != "whole recipe", kind="stable").rename_axis(
             "Recipe"
@@ -210,7 +215,7 @@ def write_speed() -> None:
     }
     table = runs[list(columns)].map(_number).rename(columns=columns)
     table["CPU seconds"] = table["CPU seconds"].where(runs["status"] == "finished", runs["status"])
-    _write(
+    write_table(
         "speed",
         table.set_index(
             [runs["cells"].map(_number).rename("Cells"), runs["Data"], runs["Method"]]

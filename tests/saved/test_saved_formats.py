@@ -1,0 +1,29 @@
+"""Models and results that earlier releases stored, from simulated data. Never regenerate them."""
+
+from pathlib import Path
+
+import mudata
+import numpy as np
+import pytest
+
+import scbridge
+from scbridge.base._saving import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+@pytest.mark.parametrize("name", ["SCBRIDGE", "GCNSC"])
+def test_a_stored_model_reproduces_its_stored_results(version, name, recipe):
+    folder, key = FOLDER / f"format-{version}", f"{name.lower()}_{recipe}"
+    mdata = mudata.read_h5mu(folder / "results.h5mu")
+    model = getattr(scbridge, name).load(folder / key, mdata)
+    for query in ("atac", "rna2"):
+        stored = mdata[query]
+        assert list(model.predict(query=query)) == list(stored.obs[f"{key}_label"])
+        probabilities = model.predict(soft=True, query=query)
+        np.testing.assert_allclose(probabilities, stored.obsm[f"{key}_probabilities"], atol=1e-3)
+        embedding = model.get_latent_representation(query=query)
+        np.testing.assert_allclose(embedding, stored.obsm[f"X_{key}"], atol=1e-2)
+    assert scbridge.joint_anndata(mdata, key=key).n_obs == 420
