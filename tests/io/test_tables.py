@@ -1,4 +1,5 @@
 from contextlib import suppress
+from itertools import islice, product
 
 import pandas as pd
 import pytest
@@ -81,6 +82,17 @@ def test_bad_labels(write, text, message):
 @pytest.mark.parametrize("text", [f"{A}\n{B}\n{A}\n", f"n,barcode\n1,{A}\n2,{B}\n"])
 def test_barcodes_however_saved(save, text):
     assert list(read_barcodes(save(text))) == [A, B]
+
+
+def test_labels_of_another_sample_that_shares_a_few_barcodes(write):
+    barcodes = ["".join(bases) + "-1" for bases in islice(product("ACGT", repeat=8), 197)]
+    ours, theirs = barcodes[:100], barcodes[97:]
+    path = write("".join(f"{barcode},T\n" for barcode in theirs))
+    with pytest.raises(InputError, match=r"Only 3 of the 100 barcodes .* by chance"):
+        read_labels(path, ours)
+    assert read_labels(path, theirs[:3])["cell_type"].count() == 3
+    few = write("".join(f"{barcode},T\n" for barcode in ours[:3]))
+    assert read_labels(few, ours)["cell_type"].count() == 3
 
 
 def test_barcodes_of_called_cells(write):

@@ -14,6 +14,8 @@ __all__ = ["decorations", "match_barcodes", "read_barcodes", "read_labels"]
 _SEQUENCE = re.compile(r"[ACGTN]{8,}")
 _HEADING = re.compile(r"(?i)(cell)?[ _.]?(barcodes?|ids?|names?)?|cells|index|obs_names|x|v1|0|")
 _CELL_FLAGS = ("is__cell_barcode", "is_cell")  # singlecell.csv, per_barcode_metrics.csv
+# Two 10x samples of 20,000 cells share 3% of their barcodes by chance.
+_MIN_OVERLAP = 0.1
 
 
 def decorations(barcodes: Iterable[str]) -> pd.Series:
@@ -169,6 +171,12 @@ def read_labels(
                 f"No barcode in {path} ({show(names.iloc[:3])}) is among the cells "
                 f"({show(cells[:3])}). Check that it is for this data set, and spell the barcodes "
                 "as the data do."
+            )
+        if (n_found := (found >= 0).sum()) < _MIN_OVERLAP * min(len(names), len(cells)):
+            raise InputError(
+                f"Only {n_found:,} of the {len(names):,} barcodes in {path} are among the "
+                f"{len(cells):,} cells, as happens by chance between two samples. Give the labels "
+                "of this sample, or remove the rows of other cells."
             )
         labels = labels.reset_index(drop=True).reindex(found)
     return labels.set_axis(cells).astype("category")
