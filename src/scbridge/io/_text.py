@@ -33,6 +33,8 @@ FilePath = str | PathLike[str]
 MAX_TABLE_BYTES = 500_000_000
 MAX_TABLE_CELLS = 100_000_000
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NULL", "null")
+# For text without a byte-order mark. The last fits any bytes, so no installed guesser has a say.
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]
 
 
 def existing(path: FilePath) -> Path:
@@ -73,11 +75,9 @@ def _read_text(path: FilePath) -> str:
             f"{path} holds over {MAX_TABLE_BYTES // 10**6} MB of text, the limit for a table. "
             "Check the path, or keep only the columns that are needed."
         )
-    if not data or (b"\0" in data and data[:2] not in (b"\xff\xfe", b"\xfe\xff")):
-        problem = "not a text table. Save it as CSV (UTF-8)" if data else "empty. Check the path"
-        raise InputError(f"{path} is {problem}.")
-    # A byte-order mark decides, and otherwise the first of these encodings that fits.
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
+    if "\0" in text:
+        raise InputError(f"{path} is not a text table. Save it as CSV (UTF-8).")
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
