@@ -177,8 +177,18 @@ def test_folders_of_different_assays(sim, data, tmp_path):
     kinds = ["Gene Expression"] * rna.n_vars + ["Peaks"] * peaks.n_vars
     folders = write_10x(tmp_path / "arc", both, kinds), write_10x(tmp_path / "gex", rna, kinds[0])
     assert read(data / "rna.h5ad", *folders, query=["rna"])[0]["study_rna"].n_obs == 120
-    with pytest.raises(InputError, match="Not every folder has 'atac' data"):
+    with pytest.raises(InputError, match=r"Not every folder has 'peaks'.*gex: rna"):
         read(data / "rna.h5ad", *folders, query=["atac"])
+
+
+def test_fragments_are_not_counted_for_an_rna_query(sim, data, tmp_path, no_counting):
+    rna, peaks = sim["rna"], sim["peaks"]
+    both = mudata.to_anndata(mudata.MuData({"rna": rna.copy(), "peaks": peaks.copy()}))
+    kinds = ["Gene Expression"] * rna.n_vars + ["Peaks"] * peaks.n_vars
+    folders = [write_10x(tmp_path / sample, both, kinds) for sample in "ab"]
+    for folder in folders:
+        write_fragments(folder / "atac_fragments.tsv.gz", peaks)
+    assert list(read(data / "rna.h5ad", *folders, query=["rna"])[0].mod) == ["rna", "study_rna"]
 
 
 @pytest.mark.parametrize(
@@ -203,6 +213,12 @@ def test_an_annotation_of_other_genes_is_found_before_counting(data, tmp_path, n
         read(data / "rna.h5ad", data / "s1", annotation=[str(other)])
     with pytest.raises(InputError, match="come from its folders"):
         read(data / "rna.h5ad", data / "s1", peaks=[str(data / "peaks.h5ad")])
+
+
+@pytest.mark.parametrize("query", ["s1", "atac.h5ad"])
+def test_a_minimum_of_fragments_is_not_ignored_in_silence(data, query):
+    with pytest.raises(InputError, match="--min-fragments chooses cells from a fragment file"):
+        read(data / "rna.h5ad", data / query, min_fragments=5000)
 
 
 def test_query_labels_and_orthologs_come_from_files(sim, data, tmp_path):

@@ -11,6 +11,7 @@ from scbridge._input.matrix import SCALES
 from scbridge._input.roles import ASSAYS
 from scbridge._workflow.settings import PER_INPUT, Settings
 from scbridge.io import is_fragments
+from scbridge.io._read import is_zarr
 from scbridge.io._text import existing
 
 _FILES = ("annotation", "barcodes", "orthologs", "query_labels")
@@ -42,7 +43,7 @@ class Input:
 
 def is_folder(path: Path) -> bool:
     """Tell a folder of 10x files from a zarr store or a file."""
-    return path.is_dir() and not any((path / n).exists() for n in ("zarr.json", ".zgroup"))
+    return path.is_dir() and not is_zarr(path)
 
 
 def holds_fragments(path: Path) -> bool:
@@ -108,6 +109,11 @@ def list_inputs(
         found.append(inputs[-1])
     if settings.no_peaks and settings.peaks:
         raise InputError("--peaks and --no-peaks contradict each other. Leave one out.")
+    if settings.min_fragments and not any(map(holds_fragments, paths)):
+        raise InputError(
+            "--min-fragments chooses cells from a fragment file, but no query is one. Leave it "
+            "out: the cells of a matrix or a Cell Ranger folder are taken as they are."
+        )
     for option in PER_INPUT:
         _assign(option, getattr(settings, option) or (), inputs, found)
     return first, found

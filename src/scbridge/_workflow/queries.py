@@ -173,10 +173,9 @@ class QueryReader:
         return Pending(preview, partial(self._read_study, kinds, annotation))
 
     def _read_study(self, kinds: dict[str, str], annotation: pd.DataFrame | None) -> list[Part]:
-        study, parts = io.read_study(self.source.paths, annotation), []
+        wanted = ["peaks" if kind == "atac" else kind for kind in kinds.values()]
+        study, parts = io.read_study(self.source.paths, annotation, modalities=wanted), []
         for modality, kind in kinds.items():
-            if kind not in study.mod:
-                raise InputError(f"Not every folder has {kind!r} data. Pass --separate.")
             peaks = study["peaks"] if kind == "atac" and not self.settings.no_peaks else None
             assay = self.source.option("assay") or guess_assay(study, kind)
             parts.append(Part(self._name(modality), self.source, study[kind], assay, peaks))

@@ -16,7 +16,7 @@ from scbridge.io._fragments import is_fragments
 from scbridge.io._tenx import find_matrix, read_h5, read_mtx, split_features
 from scbridge.io._text import FilePath, existing
 
-__all__ = ["NOISE", "read"]
+__all__ = ["NOISE", "is_zarr", "read"]
 
 _R_SUFFIXES = {".rds", ".rda", ".rdata", ".robj", ".qs", ".qs2", ".h5seurat"}
 # Notices about a file's age, repeated gene symbols (summed later) and the libraries' future.
@@ -25,6 +25,11 @@ NOISE = (
     ".*Cannot join columns|.*From 0.4 .update|.*not created by muon|.*very old version|"
     ".*`spmatrix` is changing|Import from `scanpy.io`|.*Duplicated .*_names"
 )
+
+
+def is_zarr(folder: Path) -> bool:
+    """Tell a zarr store from any other folder."""
+    return any((folder / name).exists() for name in ("zarr.json", ".zgroup"))
 
 
 def _read_early_h5mu(file: h5py.File) -> MuData:
@@ -37,7 +42,7 @@ def _read_early_h5mu(file: h5py.File) -> MuData:
 
 def _read(path: Path, backed: bool) -> AnnData | MuData:
     if path.is_dir():
-        if not any((path / name).exists() for name in ("zarr.json", ".zgroup")):
+        if not is_zarr(path):
             return _read(find_matrix(path), backed)
         is_mudata = "mod" in zarr.open_group(path, mode="r")
         return mudata.read_zarr(path) if is_mudata else anndata.read_zarr(path)

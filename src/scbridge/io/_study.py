@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -129,7 +129,11 @@ def _count_atac(
 
 
 def read_study(
-    folders: Folders, annotation: Annotation | None = None, *, progress: bool = True
+    folders: Folders,
+    annotation: Annotation | None = None,
+    *,
+    modalities: str | Sequence[str] | None = None,
+    progress: bool = True,
 ) -> MuData:
     """Read several Cell Ranger folders as one data set.
 
@@ -143,27 +147,35 @@ def read_study(
         Output folders of Cell Ranger, ATAC or ARC, or a mapping from sample name to folder.
     annotation
         Gene coordinates, as for :func:`read_annotation`, to get gene activity as well.
+    modalities
+        Which of `"peaks"`, `"rna"` and `"protein"` to give; by default all that every folder has.
+        Without `"peaks"`, no fragments are read.
     progress
         Show a progress bar while fragments are read.
 
     Returns
     -------
-    The modalities that every folder has: `"peaks"`, `"rna"` or `"protein"`, and with an
-    annotation `"atac"`, the gene activity. Each has `obs["sample"]` and `obs["barcode"]`. With
-    several samples, a cell is named `sample_barcode`.
+    Those modalities, and with peaks and an annotation `"atac"`, the gene activity. Each has
+    `obs["sample"]` and `obs["barcode"]`. With several samples, a cell is named `sample_barcode`.
     """
     samples = _name_samples(folders)
     genes = None if annotation is None else read_annotation(annotation)
     data = {sample: _modalities(folder) for sample, folder in samples.items()}
     shared = [name for name in next(iter(data.values())) if all(name in d for d in data.values())]
+    wanted = [modalities] if isinstance(modalities, str) else modalities or shared
+    held = show(f"{sample}: {' and '.join(parts)}" for sample, parts in data.items())
     if not shared:
-        held = show(f"{sample}: {' and '.join(parts)}" for sample, parts in data.items())
         raise InputError(f"The samples are of different assays ({held}). Read them apart.")
+    if lacking := [name for name in wanted if name not in shared]:
+        raise InputError(
+            f"Not every folder has {show(lacking)} ({held}). Leave out the folders that do not, "
+            f"or choose from {show(shared)}."
+        )
     study: dict[str, AnnData] = {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", NOISE)
-        for name in shared:
-            parts = {sample: modalities.pop(name) for sample, modalities in data.items()}
+        for name in dict.fromkeys(wanted):
+            parts = {sample: matrices.pop(name) for sample, matrices in data.items()}
             if name == "peaks":
                 study |= _count_atac(parts, samples, genes, progress)
             else:

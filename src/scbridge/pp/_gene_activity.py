@@ -25,7 +25,7 @@ from scbridge.pp._intervals import (
 )
 from scbridge.pp._peak_checks import check_genome_build, check_not_outer_join
 
-__all__ = ["check_not_outer_join", "gene_activity", "peak_gene_matrix"]
+__all__ = ["gene_activity", "peak_gene_matrix"]
 
 
 def _link(
