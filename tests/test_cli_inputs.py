@@ -138,6 +138,22 @@ def test_peaks_use_the_annotation_or_the_references_genes(data):
     assert read(data / "rna.h5ad", data / "peaks.h5ad")[1]["assay"]["peaks"] == "atac"
 
 
+def test_a_peak_matrix_is_its_own_structure(data):
+    files = data / "rna.h5ad", data / "peaks.h5ad"
+    for no_peaks, structure in [(False, "peaks"), (True, None)]:
+        model = scbridge.SCBRIDGE(read(*files, no_peaks=no_peaks)[0])
+        assert model._layout.queries[0].peaks == structure
+
+
+def test_an_outer_join_of_peaks_is_refused(sim, data, tmp_path):
+    joined = sim["peaks"].copy()
+    own = np.arange(joined.n_obs)[:, None] % 2 == np.arange(joined.n_vars) % 2
+    joined.X = joined.X.multiply(own).tocsr()
+    joined.write_h5ad(path := tmp_path / "joined.h5ad")
+    with pytest.raises(InputError, match="look like an outer join"):
+        read(data / "rna.h5ad", path)
+
+
 def test_fragments_give_activity_and_peaks(sim, data, tmp_path):
     files = data / "plain.h5ad", data / "s1/outs/fragments.tsv.gz"
     genes = [str(data / "genes.bed")]

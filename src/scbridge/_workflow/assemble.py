@@ -9,7 +9,7 @@ from mudata import MuData
 from scbridge import io
 from scbridge._checks import InputError, show
 from scbridge._workflow.inputs import Input, unused_name
-from scbridge._workflow.parts import Part, layer_names
+from scbridge._workflow.parts import Part, has_peaks, layer_names
 from scbridge._workflow.queries import QueryReader
 from scbridge._workflow.reference import read_reference
 from scbridge._workflow.settings import Settings
@@ -95,7 +95,8 @@ def assemble(
         part.name = unused_name(part.name, list(modalities))
         modalities[part.name] = part.adata
     for part in queries:
-        peaks[part.name] = False
+        own = has_peaks(part.adata) and not settings.no_peaks
+        peaks[part.name] = part.name if own else False
         if part.peaks is not None:
             peaks[part.name] = name = unused_name(f"{part.name}_peaks", list(modalities))
             modalities[name] = part.peaks
