@@ -1,9 +1,12 @@
 """UMAP coordinates for a bounded sample of the cells, computed once and kept with the results."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import scanpy
 from anndata import AnnData
+from scipy.sparse import SparseEfficiencyWarning
 from sklearn.decomposition import PCA
 
 from scbridge._results import Results
@@ -30,7 +33,9 @@ def run_umap(embedding: np.ndarray) -> np.ndarray:
     cells = AnnData(embedding)
     neighbors = min(_NEIGHBORS, len(embedding) - 1)
     # At this size an exact search takes less time than pynndescent needs to compile.
-    scanpy.pp.neighbors(cells, neighbors, use_rep="X", metric="cosine", transformer="sklearn")
+    # With no principal components, it searches `X` as it is. Identical cells make scanpy warn.
+    with warnings.catch_warnings(action="ignore", category=SparseEfficiencyWarning):
+        scanpy.pp.neighbors(cells, neighbors, n_pcs=0, metric="cosine", transformer="sklearn")
     start = PCA(2, random_state=0).fit_transform(embedding)
     scanpy.tl.umap(cells, min_dist=0.4, maxiter=200, init_pos=start)
     return cells.obsm["X_umap"]
