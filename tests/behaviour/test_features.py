@@ -193,3 +193,5 @@ def test_an_outer_join_of_peaks(mdata):
     mdata["peaks"].X = sparse.csr_matrix(counts)
     with refused("peaks of modality 'peaks' look like an outer join"):
         SCBRIDGE.setup_mudata(mdata)
+    with refused("peaks of modality 'atac' look like an outer join"):
+        SCBRIDGE.setup_mudata(changed(mdata, atac=mdata["peaks"], peaks=None), peaks=False)

@@ -10,6 +10,7 @@ from scbridge._align.linalg import TINY
 
 N_COMPONENTS = 30
 _WIDE = 40_000
+_ITERATION_BUDGET = 3e7
 
 
 @dataclass
@@ -39,7 +40,9 @@ class Structure:
         structure = cls(lsi, weights.astype(np.float32), np.empty(0))
         weighted = structure.weigh(values)
         n = min(N_COMPONENTS, max(2, values.shape[0] // 10))
-        axes = linalg.leading_subspace(weighted, n, 4, seed)
+        # Shallow data has a flat spectrum, which takes more iterations, and they cost it little.
+        n_iter = int(np.clip(_ITERATION_BUDGET / max(weighted.nnz, 1), 4, 15))
+        axes = linalg.leading_subspace(weighted, n, n_iter, seed)
         structure.components = axes @ linalg.principal_axes(weighted @ axes, n)
         return structure
 

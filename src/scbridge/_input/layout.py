@@ -167,7 +167,8 @@ def _add_structure(source: Source, mdata: MuData, peaks: str | None, options: Op
         layer = options.get("layer", peaks)
         matrix = find_matrix(mdata[peaks], peaks, "atac", layer)
         names = feature_names(matrix.var, peaks)
-        check_not_outer_join(matrix.probe(_OUTER_JOIN_CELLS), names, f"modality {peaks!r}")
+        if peaks != source.modality:
+            check_not_outer_join(matrix.probe(_OUTER_JOIN_CELLS), names, f"modality {peaks!r}")
         source.peaks, source.peak_layer, source.peak_names = peaks, layer, list(names.unique())
 
 
@@ -194,7 +195,9 @@ def _query(
     if holds_peaks:
         annotation = options.get("annotation", name)
         annotation = bodies if annotation is None else annotation
-        gene_map = _map_peaks(feature_names(matrix.var, name), name, genes, annotation, orthologs)
+        names = feature_names(matrix.var, name)
+        check_not_outer_join(matrix.probe(_OUTER_JOIN_CELLS), names, f"modality {name!r}")
+        gene_map = _map_peaks(names, name, genes, annotation, orthologs)
     else:
         gene_map = genes.match(matrix.var, name, orthologs)
     if labels_key := options.get("query_labels_key", name):
