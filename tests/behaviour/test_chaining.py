@@ -58,10 +58,11 @@ def test_our_labels_in_differential_accessibility(trained, peakvi):
     table = peakvi.differential_accessibility(
         groupby="label", group1=[group], n_samples_overall=200, silent=True
     )
-    inside = (peaks.obs["cell_type"] == group).to_numpy()
+    inside = (peaks.obs["label"] == group).to_numpy()
     opened = peaks.X.toarray() > 0
-    truth = opened[~inside].mean(axis=0) - opened[inside].mean(axis=0)
-    assert np.corrcoef(table.loc[peaks.var_names, "emp_effect"], truth)[0, 1] > 0.95
+    expected = opened[~inside].mean(axis=0) - opened[inside].mean(axis=0)
+    np.testing.assert_allclose(table.loc[peaks.var_names, "emp_effect"], expected, atol=1e-5)
+    assert (peaks.obs["cell_type"][inside] == group).mean() > 0.9
 
 
 def test_our_labels_in_scanvi(trained):

@@ -57,7 +57,8 @@ def compare_profiles(
     logged = projection.even and "protein" not in (assay, projection.assay)
     if logged:  # accessibility scales a gene's own baseline, so compare fold changes
         lifted = means + 0.3 * means.mean()
-        types, profile, emphasis = np.log(types + 0.3 * types.mean()), np.log(lifted), 1.0
+        types, profile = np.log(types + 0.3 * types.mean()), np.log(lifted)
+        emphasis = np.ones_like(weights)[:, None]
     else:
         profile, emphasis = means * weights, weights[:, None]
     level = projection.balance @ types

@@ -53,7 +53,7 @@ class Mixture:
 
     def boundary(self) -> float:
         """Give the value between the two means at which the upper component takes over."""
-        grid = self.low + (self.high - self.low) * np.linspace(*self.means, 200)
+        grid = self.low + (self.high - self.low) * np.linspace(self.means[0], self.means[1], 200)
         return float(grid[np.abs(self.upper(grid) - 0.5).argmin()])
 
 
