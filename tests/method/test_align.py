@@ -100,6 +100,8 @@ def test_calibration_tames_an_overconfident_classifier(rng):
     confidence = found(logits, np.ones(4000)).max(axis=1)
     assert softmax(logits, axis=1).max(axis=1).mean() > 0.98
     assert confidence.mean() == pytest.approx((logits.argmax(axis=1) == truth).mean(), abs=0.06)
+    capped = fit_calibration(logits, np.ones(4000), points, halves, 1.0, ceiling=0.7)
+    assert capped(logits, np.ones(4000)).max(axis=1).mean() == pytest.approx(0.7)
     assert found(logits, np.full(4000, 0.05)).max(axis=1).mean() < confidence.mean() - 0.05
 
 

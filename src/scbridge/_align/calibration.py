@@ -40,6 +40,7 @@ def fit_calibration(
     own: np.ndarray,
     halves: list[tuple[np.ndarray, np.ndarray]],
     reproducibility: float,
+    ceiling: float = 1.0,
 ) -> Calibration:
     """Match the mean confidence to the accuracy that the `halves` of the `own` view imply."""
     judge = Discriminant.fit(own, softmax(logits, axis=1))
@@ -47,7 +48,7 @@ def fit_calibration(
     agreement = np.mean([judge.classify(a) == judge.classify(b) for a, b in halves])
     # With few cells, both halves were fitted to the same noise and agree too readily.
     support = len(own) / (len(own) + 2 * len(np.unique(logits.argmax(axis=1))))
-    accuracy = float(np.sqrt(agreement * reproducibility) * support)
+    accuracy = min(float(np.sqrt(agreement * reproducibility) * support), ceiling)
 
     def excess(sharpness: float) -> float:
         return float(Calibration(sharpness)(logits, depth).max(axis=1).mean() - accuracy)

@@ -39,12 +39,19 @@ def assess(query: Query, logits: np.ndarray, seed: int, *, uses_composition: boo
     pool = np.flatnonzero(familiar) if familiar.sum() >= 10 else np.arange(len(cells))
     rows = np.sort(rng.permutation(pool)[:_CALIBRATION_CELLS])
     halves = adapter.halves(cells.counts[rows], _SPLITS, rng)
+    projection, ceiling = query.clusters.projection, 1.0
+    if not uses_composition:
+        # A network on raw genes can be consistent and yet wrong, as when it gives every cell one
+        # type. It is taken to be right no more often than it agrees with the denoised guess.
+        guess = adapter.first_guess(cells, projection).argmax(axis=1)
+        ceiling = float((guess == logits.argmax(axis=1))[rows].mean())
     calibration = fit_calibration(
         logits[rows],
         cells.depth[rows],
         cells.own[rows],
         halves,
-        query.clusters.projection.reproducibility,
+        projection.reproducibility,
+        ceiling,
     )
     if uses_composition:
         calibration.doubt = adapter.composition.doubt
