@@ -8,8 +8,10 @@ from scipy.special import softmax
 from scbridge._align import linalg
 from scbridge._align.blend import Blend
 from scbridge._align.calibration import fit_calibration
-from scbridge._align.composition import Profile, estimate_composition
+from scbridge._align.clusters import Products
+from scbridge._align.composition import estimate_composition
 from scbridge._align.discriminant import revise
+from scbridge._align.profile import Profile
 from scbridge._align.projection import fit_projection
 
 
@@ -60,7 +62,7 @@ def test_composition_is_recovered_from_centred_scores(rng, shares, gain, hint):
     centroids = 10 * (np.eye(4) - 0.25)
     scores = gain * (centroids[rng.choice(4, 2000, p=shares)] + rng.normal(size=(2000, 4)))
     contrasts = rng.normal(size=(500, 4))
-    profile = Profile(hint * contrasts @ shares + rng.normal(size=500), contrasts, 0.6, 0.05)
+    profile = Profile(hint * contrasts @ shares + rng.normal(size=500), contrasts, 0.6, 0.05, 0.4)
     fit = estimate_composition(scores - scores.mean(axis=0), centroids, np.full(4, 0.25), profile)
     assert fit.shares == pytest.approx(shares, abs=0.04)
     assert hint or fit.gain == pytest.approx(gain, rel=0.1)
@@ -71,12 +73,44 @@ def test_a_sorted_query_is_in_doubt_when_its_profile_suits_two_types(rng):
     contrasts = rng.normal(size=(500, 3))
 
     def chance_of_being_right(profile):
-        found = Profile(profile + rng.normal(size=500), contrasts, 0.6, 0.6)
+        found = Profile(profile + rng.normal(size=500), contrasts, 0.6, 0.6, 0.4)
         fit = estimate_composition(scores, centroids, np.full(3, 1 / 3), found)
         return np.diag(fit.doubt)[fit.shares.argmax()]
 
     assert chance_of_being_right(contrasts[:, 0]) > 0.95
     assert chance_of_being_right(contrasts[:, 0] + contrasts[:, 1]) < 0.8
+
+
+def test_the_faint_cells_of_a_sorted_query_keep_its_type(rng):
+    """The last type lies near the centre, on the line along which cells of the first fade."""
+    centroids = np.array([[20.0, 0, 0], [-12, 15, 0], [-12, -15, 0], [11, 0, 3]])
+    scores = centroids[0] * rng.normal(1, 0.15, (2000, 1)) + rng.normal(size=(2000, 3))
+    contrasts = rng.normal(size=(500, 4))
+    profile = Profile(contrasts[:, 0] + rng.normal(size=500), contrasts, 1.0, 1.0, 0.4)
+    centred = scores - scores.mean(axis=0)
+    fit = estimate_composition(centred, centroids, np.full(4, 0.25), profile)
+    assert (fit.log_joint(centred, centroids).argmax(axis=1) == 0).mean() > 0.98
+
+
+def test_a_faint_profile_does_not_overrule_a_mixed_query(rng):
+    """The first two types are so alike that the cells fit either, and the profile leans wrong."""
+    centroids = np.array([[10.0, 1, 0], [10, -1, 0], [-10, 0, 9], [-10, 0, -9]])
+    balance, shares = np.array([0.55, 0.05, 0.2, 0.2]), np.array([0.6, 0.0, 0.2, 0.2])
+    scores = centroids[rng.choice(4, 2000, p=shares)] + 0.3 * rng.normal(size=(2000, 3))
+    scores[:, 1] = 0.3 * rng.normal(size=2000)
+    contrasts = rng.normal(size=(5000, 4))
+    profile = Profile(0.15 * contrasts[:, 1] + rng.normal(size=5000), contrasts, 0.6, 0.1, 0.4)
+    fit = estimate_composition(scores - scores.mean(axis=0), centroids, balance, profile)
+    assert fit.shares == pytest.approx(shares, abs=0.04)
+
+
+def test_damped_products_are_those_of_whitened_genes(rng):
+    clusters, types, weights = rng.normal(size=(6, 40)), rng.normal(size=(3, 40)), rng.random(6)
+    covariance = (clusters.T * weights) @ clusters
+    whitener = linalg.matrix_power(np.eye(40) + 2 * covariance / np.trace(covariance), -0.5)
+    found = Products.of(clusters, types).damped(weights)
+    for name, wanted in vars(Products.of(clusters @ whitener, types @ whitener)).items():
+        np.testing.assert_allclose(getattr(found, name), wanted, atol=1e-4)
 
 
 def test_revision_cleans_noisy_labels_and_keeps_given_ones(rng):

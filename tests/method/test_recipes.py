@@ -1,11 +1,14 @@
 """Both recipes, end to end on simulated data."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scanpy as sc
 import torch
 from lightning.pytorch import Callback
 from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import scale
 
@@ -15,6 +18,7 @@ from scbridge._align.normalize import Normalizer
 from scbridge._input.reader import Counts
 from scbridge.datasets import simulate
 from scbridge.models.scbridge import _paper
+from scbridge.models.scbridge._inputs import Inputs
 
 
 def train(mdata, callbacks=(), setup=None, batch_size=None, **options):
@@ -156,6 +160,34 @@ def test_a_sorted_query_keeps_its_type():
     for name in ("atac", "peaks"):
         mdata.mod[name] = mdata[name][keep].copy()
     assert accuracy(train(mdata, max_rounds=2)) > 0.8
+
+
+def test_known_cells_keep_their_labels_beside_a_dominant_novel_type():
+    mdata = simulate(n_query=6000, n_novel_types=1)
+    novel = (mdata["atac"].obs["lineage"] == "Novel").to_numpy()
+    keep = novel | (np.cumsum(~novel) <= novel.sum() / 4)
+    for name in ("atac", "peaks"):
+        mdata.mod[name] = mdata[name][keep].copy()
+    train(mdata, max_rounds=2)
+    obs, novel = mdata["atac"].obs, novel[keep]
+    assert obs["scbridge_novel_group"][novel].value_counts().iloc[0] > 0.7 * novel.sum()
+    assert metrics.accuracy(obs["cell_type"][~novel], obs["scbridge_label"][~novel]) > 0.7
+
+
+def test_the_skip_connection_carries_each_query_s_structure_undistorted():
+    rng, n_shared = np.random.default_rng(0), 4
+    owns = [rng.normal(size=(50, width)).astype("f4") for width in (7, 5)]
+    cells = [Cells(np.zeros((50, n_shared), "f4"), own, np.ones(50), None) for own in owns]
+    queries = [
+        SimpleNamespace(cells=c, adapter=SimpleNamespace(n_structure=c.own.shape[1] - 2))
+        for c in cells
+    ]
+    inputs = Inputs(np.eye(n_shared), rng.normal(size=(n_shared, 64)), [8, 14], None)
+    inputs.carry_structure(queries, list(rng.normal(size=(2, 50, 64))), [np.ones((50, 1))] * 2)
+    for i, query in enumerate(cells):
+        ratios = pdist(inputs.with_skip(0, inputs(query, i))) / pdist(query.own[:, :-2])
+        assert ratios.min() > 1
+        assert ratios.max() == pytest.approx(ratios.min(), rel=1e-4)
 
 
 @pytest.mark.parametrize("own_sample", [0.0, 0.2], ids=["pure", "with known cells"])

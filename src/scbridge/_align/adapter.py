@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from scbridge._align import linalg
-from scbridge._align.composition import Composition, compare_profiles, estimate_composition
+from scbridge._align.composition import Composition, estimate_composition
 from scbridge._align.linalg import TINY
 from scbridge._align.normalize import Normalizer
+from scbridge._align.profile import Profiler
 from scbridge._align.projection import Projection
 from scbridge._align.scorer import Scorer, gene_weights
 from scbridge._checks import InputError, show
@@ -147,9 +149,8 @@ class Adapter:
 
     def first_guess(self, cells: Cells, projection: Projection) -> np.ndarray:
         """Give cells × types probabilities from the distances to the centroids alone."""
-        n = projection.n_contrasts
-        scores = (cells.aligned - self.origin)[:, :n] * self.composition.gain
-        return self.composition.posterior(scores, projection.centroids[:, :n])
+        centroids = projection.centroids[:, : projection.n_contrasts]
+        return softmax(self.composition.logits(cells.aligned, centroids), axis=1)
 
     def halves(
         self, counts: Counts, n: int, rng: np.random.Generator
@@ -160,11 +161,6 @@ class Adapter:
         return [
             (self.finish(raw + d, counts).own, self.finish(raw - d, counts).own) for d in draws
         ]
-
-
-def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    ranks = pd.DataFrame({"first": first, "second": second})
-    return float(np.nan_to_num(ranks.corr("spearman").iloc[0, 1]))
 
 
 class AdapterFitter:
@@ -180,13 +176,14 @@ class AdapterFitter:
     ) -> None:
         self.projection, self.counts, self.is_atac = projection, counts, source.assay == "atac"
         self.normalizer = Normalizer.fit(counts, source, present)
-        values, depth = self.normalizer(counts), self.normalizer.depth(counts)
+        self.values = values = self.normalizer(counts)
+        depth = self.normalizer.depth(counts)
         self.median_depth = float(max(np.median(depth), TINY))
         self.depth = depth / self.median_depth
         self.means, spread = linalg.moments(values)
         weights = gene_weights(projection, spread, source)
         self.spread = spread * (weights > 0)
-        self.profile = compare_profiles(projection, self.means, weights, source.assay)
+        self.profiler = Profiler(projection, weights, source.assay)
         self.scorer = Scorer.fit(
             projection, counts, values, weights, is_atac=self.is_atac, seed=seed
         )
@@ -196,8 +193,13 @@ class AdapterFitter:
         self.trend = linalg.ridge(design, self.raw)
         self.centred = self.raw - design @ self.trend
 
-    def fit(self, batch_offsets: dict[str, np.ndarray]) -> tuple[Adapter, Cells]:
-        """Complete the adapter under the given offsets, and place the cells."""
+    def fit(
+        self, batch_offsets: dict[str, np.ndarray], familiar: np.ndarray | None = None
+    ) -> tuple[Adapter, Cells]:
+        """Complete the adapter under the given offsets, and place the cells.
+
+        If some cells are marked as `familiar`, only they decide where the query lies.
+        """
         projection, structure, n = (
             self.projection,
             self.scorer.structure,
@@ -209,10 +211,15 @@ class AdapterFitter:
         denoiser = Denoiser.fit(
             corrected, projection, unit_length=unit_length, is_atac=self.is_atac
         )
-        scores, centroids = denoiser(corrected)[0][:, :n], projection.centroids[:, :n]
-        composition = estimate_composition(scores, centroids, projection.balance, self.profile)
-        used = self.spread > 0
-        abundances = projection.balance @ projection.means[:, used]
+        scores, means = denoiser(corrected)[0], self.means
+        if familiar is not None:
+            scores = scores[familiar]
+            means = self.values.T @ familiar.astype(np.float32) / len(scores)
+        centre, profile = scores.mean(axis=0), self.profiler(means)
+        composition = estimate_composition(
+            (scores - centre)[:, :n], projection.centroids[:, :n], projection.balance, profile
+        )
+        origin = composition.shares @ projection.centroids - centre / composition.gain
         adapter = Adapter(
             self.normalizer,
             self.median_depth,
@@ -222,9 +229,9 @@ class AdapterFitter:
             correction,
             denoiser,
             composition,
-            origin=(composition.shares @ projection.centroids).astype(np.float32),
-            profile_z=self.profile.significance(composition.shares),
-            profile_correlation=self.profile.correlation(composition.shares),
-            abundance_correlation=_rank_correlation(self.means[used], abundances),
+            origin=origin.astype(np.float32),
+            profile_z=profile.significance(composition.shares),
+            profile_correlation=profile.correlation(composition.shares),
+            abundance_correlation=self.profiler.abundance_correlation(means),
         )
         return adapter, adapter.finish(self.raw, self.counts)

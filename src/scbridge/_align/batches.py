@@ -5,7 +5,6 @@ import pandas as pd
 
 from scbridge._align import linalg
 from scbridge._align.adapter import Adapter, AdapterFitter, Cells
-from scbridge._align.novelty import THRESHOLD, Clusters
 
 _PASSES = 3
 #: A type is suspect in a batch where over this share of it is novel.
@@ -58,24 +57,24 @@ def _witnesses(
     return witnesses
 
 
-def fit_with_batches(
-    fitter: AdapterFitter, batches: np.ndarray, seed: int
-) -> tuple[Adapter, Cells]:
-    """Alternate between the cells' types and the batches' shifts, as each needs the other."""
-    projection, (codes, names) = fitter.projection, pd.factorize(batches)
-    adapter, cells = fitter.fit({})
+def estimate_batch_offsets(
+    fitter: AdapterFitter, adapter: Adapter, cells: Cells, novel: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Alternate between the cells' types and the batches' shifts, as each needs the other.
+
+    It starts from the `adapter` and `cells` of an uncorrected fit.
+    """
+    projection, (codes, names) = fitter.projection, pd.factorize(fitter.counts.batches)
     types = adapter.first_guess(cells, projection)
-    novelty, _ = Clusters(projection, adapter, cells, seed).judge(types)(cells.own)
-    rows = _witnesses(
-        cells.aligned[:, : projection.n_contrasts],
-        types.argmax(axis=1),
-        novelty > THRESHOLD,
-        codes,
-    )
+    points = cells.aligned[:, : projection.n_contrasts]
+    rows = _witnesses(points, types.argmax(axis=1), novel, codes)
+    found: dict[str, np.ndarray] = {}
     for _ in range(_PASSES * int(rows.any())):
+        if found:
+            adapter, cells = fitter.fit(found)
+            types = adapter.first_guess(cells, projection)
         offsets = _technical_offsets(fitter.centred[rows], types[rows], codes[rows], len(names))
         offsets[np.bincount(codes[rows], minlength=len(names)) == 0] = 0
         offsets = (offsets - offsets[codes].mean(axis=0)).astype(np.float32)
-        adapter, cells = fitter.fit(dict(zip(names, offsets, strict=True)))
-        types = adapter.first_guess(cells, projection)
-    return adapter, cells
+        found = dict(zip(names, offsets, strict=True))
+    return found

@@ -9,74 +9,21 @@ is noisy but is all that a sorted sample offers.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp, softmax, xlogy
 
-from scbridge._align.linalg import TINY, one_hot, unit_rows
-from scbridge._align.projection import Projection
+from scbridge._align.linalg import TINY, one_hot
+from scbridge._align.profile import Profile
 
+#: How much the strength of a type's profile varies from cell to cell.
+STRENGTH_SPREAD = 0.15
 _CELLS = 2_000
 _STEPS = 20
 #: Turns differences in merit into log odds.
 _ODDS_PER_MERIT = 3.5
-#: The least gain between two assays of one kind, and the range of the share of a log fold change
-#: in expression that shows in accessibility. A gain near zero would let any mix fit any query.
-_MIN_GAIN = 0.6
-_CARRY_OVER = (0.25, 0.4)
-
-
-@dataclass
-class Profile:
-    """The query's mean profile beside each type's, less what overall abundance explains."""
-
-    residual: np.ndarray
-    contrasts: np.ndarray
-    #: The gain that the assays usually reach, and the least that this profile allows.
-    min_gain: float
-    shown_gain: float
-
-    def agreement(self, mixes: np.ndarray) -> np.ndarray:
-        """Give, for each row of type shares, how well it explains the profile, as a z-score."""
-        return unit_rows(mixes @ self.contrasts.T) @ self.residual / (self.residual.std() + TINY)
-
-    def correlation(self, mix: np.ndarray) -> float:
-        """Give the correlation between the profile and that of a mix of types."""
-        return float(self.agreement(mix[None])[0] / np.sqrt(len(self.residual)))
-
-    def significance(self, mix: np.ndarray) -> float:
-        """Give a z-score that a few extreme genes cannot inflate."""
-        terms = (self.contrasts @ mix) * self.residual
-        return float(terms.sum() / (np.linalg.norm(terms) + TINY))
-
-
-def compare_profiles(
-    projection: Projection, means: np.ndarray, weights: np.ndarray, assay: str
-) -> Profile:
-    """Compare a query's mean normalised values, used with gene `weights`, to the reference."""
-    used = weights > 0
-    types, means, weights = projection.means[:, used], means[used], weights[used]
-    logged = projection.even and "protein" not in (assay, projection.assay)
-    if logged:  # accessibility scales a gene's own baseline, so compare fold changes
-        lifted = means + 0.3 * means.mean()
-        types, profile = np.log(types + 0.3 * types.mean()), np.log(lifted)
-        emphasis = np.ones_like(weights)[:, None]
-    else:
-        profile, emphasis = means * weights, weights[:, None]
-    level = projection.balance @ types
-    trend = np.vander(level - level.mean(), min(4, 1 + len(level) // 10)) * emphasis
-    both = np.column_stack([profile, (types - level).T * emphasis])
-    both -= trend @ np.linalg.lstsq(trend, both, rcond=None)[0]
-    found = Profile(both[:, 0], both[:, 1:], _MIN_GAIN, 0.0)
-    best = found.contrasts[:, found.agreement(np.eye(len(types))).argmax()]
-    slope, ratio = best @ found.residual / (best @ best + TINY), 1.0
-    if logged:
-        basis = projection.basis[used, : projection.n_contrasts]
-        centroids = projection.centroids[:, : projection.n_contrasts]
-        expected = (found.contrasts * (lifted * weights)[:, None]).T @ basis
-        ratio = (expected * centroids).sum() / ((centroids**2).sum() + TINY)
-        ratio /= (basis**2).sum(axis=0).mean()
-        found.min_gain = float(max(np.clip(slope, *_CARRY_OVER) * ratio, 1e-3))
-    found.shown_gain = float(np.clip(0.8 * slope * ratio, 1e-4, found.min_gain))
-    return found
+#: In nats a cell: the cost of a gain that is e times too low, and of each nat by which a mix
+#: diverges from the reference's.
+_LOW_GAIN_COST, _DIVERGENCE_COST = 1.25, 0.75
 
 
 @dataclass
@@ -94,22 +41,26 @@ class Composition:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Give cells × types log-likelihoods and squared distances.
 
-        The gain varies by a tenth from cell to cell, which stretches each type along its offset.
+        Cells show their type more or less strongly, which stretches each type along its centroid.
+        Without that, the faint cells of a sorted sample would pass for types near the centre.
         """
-        offsets = self.gain * (centroids - self.shares @ centroids)
-        lengths = (offsets**2).sum(axis=1) + TINY
-        dots = scores @ offsets.T
-        distances = np.maximum((scores**2).sum(axis=1)[:, None] - 2 * dots + lengths, 0)
-        along = (dots - lengths) ** 2 / lengths
-        stretched = self.variance + 0.01 * lengths
+        axes = self.gain * centroids
+        offsets = axes - self.shares @ axes
+        lengths = (axes**2).sum(axis=1) + TINY
+        distances = cdist(scores, offsets, "sqeuclidean")
+        along = (scores @ axes.T - (offsets * axes).sum(axis=1)) ** 2 / lengths
+        stretched = self.variance + STRENGTH_SPREAD**2 * lengths
         across = (distances - along) / self.variance
         return -(across + along / stretched + np.log(stretched / self.variance)) / 2, distances
 
-    def posterior(self, scores: np.ndarray, centroids: np.ndarray) -> np.ndarray:
-        """Give cells × types probabilities."""
-        return softmax(
-            self.log_likelihood(scores, centroids)[0] + np.log(self.shares + 1e-4), axis=1
-        )
+    def log_joint(self, scores: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+        """Give cells × types log-probabilities, up to a constant for each cell."""
+        return self.log_likelihood(scores, centroids)[0] + np.log(self.shares + 1e-4)
+
+    def logits(self, aligned: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+        """Give `log_joint` for cells that are already placed in the reference's space."""
+        scores = self.gain * (aligned[:, : centroids.shape[1]] - self.shares @ centroids)
+        return self.log_joint(scores, centroids)
 
 
 def _climb(
@@ -120,7 +71,7 @@ def _climb(
     *,
     pinned: bool = False,
 ) -> tuple[Composition, float]:
-    """Run expectation-maximisation, and score the result by how cleanly it assigns cells."""
+    """Run expectation-maximisation, and score how well the result arranges the cells."""
     n, width = scores.shape
     for _ in range(3 if pinned else _STEPS):
         likelihood, distances = fit.log_likelihood(scores, centroids)
@@ -135,7 +86,9 @@ def _climb(
             shares, float(min_gain if pinned else max(gain, min_gain)), float(variance)
         )
     joint = fit.log_likelihood(scores, centroids)[0] + np.log(fit.shares + TINY)
-    return fit, float(joint.max(axis=1).mean() - width / 2 * np.log(fit.variance))
+    # Halfway between the likelihood and that of the best assignment, which rewards clean calls.
+    per_cell = (joint.max(axis=1) + logsumexp(joint, axis=1)) / 2
+    return fit, float(per_cell.mean() - width / 2 * np.log(fit.variance))
 
 
 def _doubt(
@@ -143,7 +96,7 @@ def _doubt(
 ) -> np.ndarray:
     """Give how the best fit's calls would change under the others. Fits that agree count once."""
     n_types, order = len(centroids), np.argsort(-merit, kind="stable")
-    calls = [fits[i].posterior(scores, centroids).argmax(axis=1) for i in order]
+    calls = [fits[i].log_joint(scores, centroids).argmax(axis=1) for i in order]
     doubt = np.zeros((n_types, n_types))
     for rank, i in enumerate(order):
         if all((calls[rank] != better).mean() > 0.2 for better in calls[:rank]):
@@ -153,6 +106,28 @@ def _doubt(
             odds = np.exp(_ODDS_PER_MERIT * (merit[i] - merit.max()))
             doubt += odds * changes / changes.sum(axis=1, keepdims=True)
     return (doubt / doubt.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _merit(
+    fits: list[Composition], arrangement: np.ndarray, balance: np.ndarray, profile: Profile
+) -> np.ndarray:
+    """Add to each fit's `arrangement` the evidence that decides where that one cannot.
+
+    In a query of nearly one type, the profile is worth about one nat a cell, and up to four if a
+    fit explains it almost wholly. In a mixed query the types' profiles cancel out, and a tie goes
+    to the mix that is most like the reference's.
+    """
+    mixes, gains = np.array([fit.shares for fit in fits]), np.array([fit.gain for fit in fits])
+    merit = arrangement - _LOW_GAIN_COST * np.log(np.maximum(profile.min_gain / gains, 1))
+    purity = mixes[merit.argmax()].max() ** 2
+    best = max(profile.agreement(mixes).max(), 0) ** 2
+    worth = purity + 3 * best / len(profile.residual)
+    divergence = xlogy(mixes, mixes / balance).sum(axis=1)
+    return (
+        merit
+        + worth * profile.support(mixes) / (best + 10)
+        - _DIVERGENCE_COST * (1 - purity) * divergence
+    )
 
 
 def estimate_composition(
@@ -180,9 +155,5 @@ def estimate_composition(
         start = Composition(shares, profile.min_gain, variance)
         climbs.append(_climb(scores, centroids, start, profile.min_gain, pinned=True))
     fits = [fit for fit, _ in climbs]
-    support = np.maximum(profile.agreement(np.array([fit.shares for fit in fits])), 0) ** 2
-    # The profile is worth about one nat a cell, so it decides only where the arrangement cannot.
-    # One that a fit explains almost wholly is worth up to four.
-    worth = 1 + 3 * support.max() / len(profile.residual)
-    merit = np.array([score for _, score in climbs]) + worth * support / (support.max() + 10)
+    merit = _merit(fits, np.array([score for _, score in climbs]), balance, profile)
     return replace(fits[int(merit.argmax())], doubt=_doubt(scores, centroids, fits, merit))

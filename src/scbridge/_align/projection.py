@@ -10,7 +10,7 @@ from scbridge._align import linalg
 from scbridge._align.discriminant import Discriminant
 from scbridge._align.linalg import TINY
 
-N_WITHIN_TYPE_AXES = 16
+N_WITHIN_TYPE_AXES = 28
 _AXES_CELLS = 4_000
 
 
@@ -81,7 +81,7 @@ def _within_type_axes(
     )
     left, lengths, _ = np.linalg.svd(axes - contrasts @ (contrasts.T @ axes), full_matrices=False)
     axes = left[:, lengths > 1e-2]
-    return axes @ linalg.principal_axes(sample @ axes, min(N_WITHIN_TYPE_AXES, len(rows) // 10))
+    return axes @ linalg.principal_axes(sample @ axes, min(N_WITHIN_TYPE_AXES, len(rows) // 15))
 
 
 def fit_projection(

@@ -9,6 +9,7 @@ from scbridge._align.adapter import Adapter
 from scbridge._align.calibration import Calibration, fit_calibration
 from scbridge._align.markers import GroupMoments
 from scbridge._align.novelty import Novelty
+from scbridge._align.projection import Projection
 from scbridge.base._calls import Thresholds
 from scbridge.base._preparation import Query
 
@@ -28,22 +29,24 @@ class QueryFit:
     groups: GroupMoments
 
 
-def assess(query: Query, logits: np.ndarray, seed: int, *, uses_composition: bool) -> QueryFit:
+def assess(
+    projection: Projection, query: Query, logits: np.ndarray, seed: int, *, uses_composition: bool
+) -> QueryFit:
     """Judge the network's `logits` for the cells that the query was fitted to."""
     adapter, cells, rng = query.adapter, query.cells, np.random.default_rng(seed)
     assert cells.counts is not None
-    novelty = query.clusters.judge(softmax(logits, axis=1))
+    novelty = query.judge(softmax(logits, axis=1))
     scores, groups = novelty(cells.own)
     familiar = scores <= Thresholds.max_novelty
 
     pool = np.flatnonzero(familiar) if familiar.sum() >= 10 else np.arange(len(cells))
     rows = np.sort(rng.permutation(pool)[:_CALIBRATION_CELLS])
     halves = adapter.halves(cells.counts[rows], _SPLITS, rng)
-    projection, ceiling = query.clusters.projection, 1.0
+    ceiling = 1.0
     if not uses_composition:
         # A network on raw genes can be consistent and yet wrong, as when it gives every cell one
         # type. It is taken to be right no more often than it agrees with the denoised guess.
-        guess = adapter.first_guess(cells, projection).argmax(axis=1)
+        guess = query.judge.guesses.argmax(axis=1)
         ceiling = float((guess == logits.argmax(axis=1))[rows].mean())
     calibration = fit_calibration(
         logits[rows],

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from scbridge._align.linalg import one_hot
 from scbridge._align.novelty import THRESHOLD
@@ -54,7 +55,7 @@ class Scores:
 
 def chance_of_known_type(novelty: np.ndarray) -> np.ndarray:
     """Discount a best match as novelty rises: by half just past the default threshold."""
-    return 1 / (1 + np.exp((novelty - Thresholds.max_novelty - 0.03) / 0.02))
+    return expit((Thresholds.max_novelty + 0.03 - novelty) / 0.01)
 
 
 def group_name(group: int) -> str:

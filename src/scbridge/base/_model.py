@@ -88,7 +88,9 @@ class TransferModel(WritingMixin, StorageMixin):
         self.trainer = runner.trainer
         logits = [self._infer(query.cells, i).logits for i, query in enumerate(queries)]
         self._fits = [
-            assess(query, found, seed, uses_composition=self.recipe == "default")
+            assess(
+                reference.projection, query, found, seed, uses_composition=self.recipe == "default"
+            )
             for query, found in zip(queries, logits, strict=True)
         ]
         self._reference = reference.for_saving(np.random.default_rng(seed))

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from scbridge._align.adapter import Adapter, AdapterFitter, Cells
-from scbridge._align.batches import fit_with_batches
 from scbridge._align.normalize import Normalizer
-from scbridge._align.novelty import Clusters
+from scbridge._align.novelty import Judge
+from scbridge._align.placement import place_query
 from scbridge._align.projection import Projection, fit_projection
 from scbridge._checks import InputError, show
 from scbridge._input.genes import are_donor_genes
@@ -48,7 +48,7 @@ class Query:
 
     adapter: Adapter
     cells: Cells
-    clusters: Clusters
+    judge: Judge
     #: The rows of the modality that `cells` are.
     rows: np.ndarray
 
@@ -128,7 +128,7 @@ def _sample_query(reader: Reader, max_cells: int, rng: np.random.Generator) -> n
 
 
 def prepare_query(projection: Projection, reader: Reader, max_cells: int, seed: int) -> Query:
-    """Fit one query's adapter and clusters."""
+    """Fit one query's adapter, and place its cells."""
     counts, rows = _read_non_empty(
         reader, _sample_query(reader, max_cells, np.random.default_rng(seed))
     )
@@ -139,8 +139,4 @@ def prepare_query(projection: Projection, reader: Reader, max_cells: int, seed: 
             "filters that made this modality."
         )
     fitter = AdapterFitter(projection, counts, reader.source, reader.present, seed)
-    if counts.batches is None:
-        adapter, cells = fitter.fit({})
-    else:
-        adapter, cells = fit_with_batches(fitter, counts.batches, seed)
-    return Query(adapter, cells, Clusters(projection, adapter, cells, seed), rows)
+    return Query(*place_query(fitter, seed), rows)

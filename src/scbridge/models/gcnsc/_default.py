@@ -75,7 +75,7 @@ def _chances(logits: np.ndarray, cells: Cells) -> np.ndarray:
 def _familiar_chances(logits: np.ndarray, query: Query) -> np.ndarray:
     """Give the fitted cells' chances, but zeros for those of no known type, unless all are."""
     cells, chances = query.cells, _chances(logits, query.cells)
-    familiar = query.clusters.judge(chances)(cells.own)[0] <= Thresholds.max_novelty
+    familiar = query.judge(chances)(cells.own)[0] <= Thresholds.max_novelty
     return chances * (familiar | (cells.labels >= 0))[:, None] if familiar.any() else chances
 
 
@@ -90,11 +90,7 @@ class Mixture:
 
     def logits(self, cells: Cells) -> np.ndarray:
         """Give cells × types log-probabilities, up to a constant for each cell."""
-        scores = (cells.aligned - self.origin)[:, : self.centroids.shape[1]]
-        likelihood, _ = self.composition.log_likelihood(
-            scores * self.composition.gain, self.centroids
-        )
-        logits = likelihood + np.log(self.composition.shares + 1e-4)
+        logits = self.composition.logits(cells.aligned, self.centroids)
         return (logits - logits.max(axis=1, keepdims=True)).astype(np.float32)
 
 

@@ -7,6 +7,7 @@ import torch
 from scipy.special import softmax
 
 from scbridge._align import linalg
+from scbridge._align.composition import STRENGTH_SPREAD
 from scbridge._align.discriminant import revise
 from scbridge.base import TrainingData
 from scbridge.models.scbridge._inputs import Inputs, query_noise
@@ -91,7 +92,7 @@ class DefaultRounds(Rounds):
         (first, second), rows, progress = batch, np.concatenate(batch), self.progress
         x, n = self.x[rows], len(first)
         shared = x[:, : self.n_shared]
-        shared[:n] *= 1 + 0.1 * self.rng.standard_normal((n, 1), dtype=np.float32)
+        shared[:n] *= 1 + STRENGTH_SPREAD * self.rng.standard_normal((n, 1), dtype=np.float32)
         shared[:n] += self.rng.standard_normal((n, self.n_shared), dtype=np.float32) @ self.noise
         if progress.round == 1:  # no label tells yet what the private columns mean
             x[:, self.n_shared :] = 0
@@ -116,7 +117,7 @@ class DefaultRounds(Rounds):
         """Mark the cells that are not clearly of a type that the reference lacks."""
         familiar = np.ones(len(probabilities), dtype=bool)
         for query, rows in zip(self.data.queries, self.queries, strict=True):
-            novelty, _ = query.clusters.judge(probabilities[rows])(query.cells.own)
+            novelty, _ = query.judge(probabilities[rows])(query.cells.own)
             familiar[rows] = novelty <= _CLEARLY_NOVEL
         return familiar
 

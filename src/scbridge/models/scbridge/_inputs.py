@@ -8,10 +8,13 @@ from scipy.stats import ortho_group
 from scbridge._align import linalg
 from scbridge._align.adapter import Cells
 from scbridge.base import TrainingData
+from scbridge.base._preparation import Query
 from scbridge.models.scbridge._module import N_LATENT
 
 #: Added to each type's estimated share, so that a type thought absent can still be found.
 _SHARE_FLOOR = 3e-3
+#: The spread of a query's own structure within types, relative to the rest of its embedding.
+_STRUCTURE_WEIGHT = 2.0
 
 
 def query_noise(data: TrainingData) -> np.ndarray:
@@ -19,7 +22,7 @@ def query_noise(data: TrainingData) -> np.ndarray:
     projection = data.reference.projection
     scatters = []
     for query in data.queries:
-        types = query.adapter.first_guess(query.cells, projection)
+        types = query.judge.guesses
         scatters.append(linalg.scatter(query.cells.aligned, types, projection.centroids))
     return linalg.matrix_power(np.mean(scatters, axis=0) - projection.within, 1)
 
@@ -41,8 +44,8 @@ class Inputs:
     """How cells become the network's input, and each query's composition as logit offsets."""
 
     whitener: np.ndarray
-    #: Carries the shared columns past the encoder, into the embedding. The classifier discards the
-    #: variation within a type, and this brings it back.
+    #: Carries the leading columns past the encoder, into the embedding. The classifier discards
+    #: the variation within a type, and this brings it back.
     skip: np.ndarray
     #: Where each query's own columns end, among the private ones.
     ends: list[int]
@@ -55,7 +58,7 @@ class Inputs:
         shares = np.array([query.adapter.composition.shares for query in data.queries])
         offsets = np.log(shares + _SHARE_FLOOR).astype(np.float32)
         if trained is not None:
-            return cls(trained.whitener, trained.skip, ends, offsets)
+            return cls(trained.whitener, trained.skip[: len(trained.whitener)], ends, offsets)
         whitener = _fit_whitener(data)
         rotation = ortho_group.rvs(max(len(whitener), N_LATENT), random_state=data.seed)
         skip = rotation[: len(whitener), :N_LATENT]
@@ -63,8 +66,31 @@ class Inputs:
         return cls(whitener, skip.astype(np.float32), ends, offsets)
 
     def with_skip(self, embedding: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Add the shared columns of the input `x` to the encoder's output."""
+        """Add the columns of the input `x` to the encoder's output."""
         return embedding + x[:, : len(self.skip)] @ self.skip
+
+    def carry_structure(
+        self, queries: list[Query], embeddings: list[np.ndarray], types: list[np.ndarray]
+    ) -> None:
+        """Extend the skip to each query's own structure, given its embedding and `types` weights.
+
+        A state that only the query has is in none of the reference's axes. So the structure is
+        added whole, turned to agree with the variation that the embedding has within types.
+        """
+        blocks = [self.skip]
+        for query, embedding, weights in zip(queries, embeddings, types, strict=True):
+            n, own = query.adapter.n_structure, query.cells.own
+            ours, theirs = (
+                points * weights.sum(axis=1, keepdims=True)
+                - weights @ linalg.weighted_means(points, weights)
+                for points in (own[:, :n], embedding)
+            )
+            left, _, right = np.linalg.svd(ours.T @ theirs, full_matrices=False)
+            scale = (
+                _STRUCTURE_WEIGHT * np.linalg.norm(theirs) / (np.linalg.norm(ours) + linalg.TINY)
+            )
+            blocks += [scale * left @ right, np.zeros((own.shape[1] + 1 - n, N_LATENT))]
+        self.skip = np.vstack(blocks).astype(np.float32)
 
     def __call__(self, cells: Cells, query: int | None) -> np.ndarray:
         """Give the shared columns, then a block for each query that is zero for other cells."""

@@ -46,8 +46,15 @@ def _blend_weights(logits: np.ndarray) -> np.ndarray:
 
 
 def _fit_blends(rounds: DefaultRounds, embedding: np.ndarray, logits: np.ndarray) -> list[Blend]:
+    """Add the queries' own structure to the skip connection, then fit a blend to each."""
     types = _blend_weights(logits) * rounds.familiar(softmax(logits, axis=1))[:, None]
-    embedding = rounds.inputs.with_skip(embedding, rounds.x)
+    inputs, shared = rounds.inputs, rounds.inputs.with_skip(embedding, rounds.x)
+    inputs.carry_structure(
+        rounds.data.queries,
+        [shared[rows] for rows in rounds.queries],
+        [types[rows] for rows in rounds.queries],
+    )
+    embedding = inputs.with_skip(embedding, rounds.x)
     reference = embedding[rounds.reference], types[rounds.reference]
     return [Blend.fit(embedding[rows], types[rows], *reference) for rows in rounds.queries]
 
