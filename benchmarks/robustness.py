@@ -20,6 +20,7 @@ from models import outcome, run_scbridge, train
 from scoring import Outcome, label_scores, score
 
 from scbridge import SCBRIDGE, pp
+from scbridge.base._calls import Thresholds
 
 MIXOLOGY, CITESEQ, PANCREAS, PROTEIN, TEASEQ, _, SNARE = DATASETS
 SIX, ATAC = (SNARE, TEASEQ, PANCREAS, CITESEQ, PROTEIN, MIXOLOGY), (SNARE, TEASEQ)
@@ -35,6 +36,7 @@ LINEAGES = {
 #: One vocabulary for the two blood references.
 BLOOD = dict.fromkeys(T_CELLS[:2], "CD4 T") | dict.fromkeys(T_CELLS[2:], "CD8 T")
 BLOOD |= dict.fromkeys([*MONOCYTES, "CD14 Mono"], "monocyte")
+LEVELS = {"cell_type_coarse": "14 coarse types", LABELS_KEY: "22 types"}
 LARGE = 0.05
 
 
@@ -125,6 +127,30 @@ def harder_input() -> Iterator[Trial]:
     yield Trial("reuse: load_query_data", TEASEQ, _held_out_half, _reuse, seeds=(0, 1, 2))
 
 
+def _at_level(task: Task, key: str) -> Task:
+    """Make the labels in the reference's column `key` the truth."""
+    obs = task.reference.obs
+    return make.renamed(task, dict(zip(obs[LABELS_KEY], obs[key], strict=True)))
+
+
+def _one_level(task: Task, seed: int, key: str) -> Outcome:
+    obs = train(SCBRIDGE, task, seed, setup={"labels_key": list(LEVELS)}).adata["atac"].obs
+    columns = (obs[f"scbridge_{name}_{key}"].to_numpy() for name in ("label", "confidence"))
+    return Outcome(*columns)
+
+
+def _score_level(task: Task, found: Outcome, key: str) -> dict[str, float]:
+    confident = found.confidence >= Thresholds.min_confidence
+    return label_scores(_at_level(task, key), found) | {"confident": confident.mean()}
+
+
+def nested_labels() -> Iterator[Trial]:
+    """List each level of one run with nested labels."""
+    for key, name in LEVELS.items():
+        method, scorer = partial(_one_level, key=key), partial(_score_level, key=key)
+        yield Trial(f"nested: {name}", SNARE, method=method, scorer=scorer)
+
+
 def other_types() -> Iterator[Trial]:
     """List queries with fewer types than the reference, with more, and with none in common."""
     for name, lineages in LINEAGES.items():
@@ -146,7 +172,14 @@ def other_types() -> Iterator[Trial]:
             yield Trial(f"removed: {kind}", name, partial(make.missing_types, types=[kind]))
     for name in (TEASEQ, PANCREAS, PROTEIN):
         yield Trial("impossible: gene names shuffled", name, make.shuffled_genes)
-    for name, other in [(SNARE, TEASEQ), (TEASEQ, SNARE), (CITESEQ, SNARE), (PANCREAS, CITESEQ)]:
+    for name, other in [
+        (SNARE, TEASEQ),
+        (TEASEQ, SNARE),
+        (CITESEQ, SNARE),
+        (PANCREAS, CITESEQ),
+        (SNARE, PANCREAS),
+        (CITESEQ, PANCREAS),
+    ]:
         yield Trial(
             f"impossible: reference from {other}",
             name,
@@ -188,7 +221,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="*", metavar="PATTERN", help="such as 'sorted:*'")
     pattern = parser.parse_args().only
-    tables = {"robustness": [*harder_input(), *other_types()], "ablation": removed_parts()}
+    tables = {
+        "robustness": [*harder_input(), *nested_labels(), *other_types()],
+        "ablation": removed_parts(),
+    }
     for table, trials in tables.items():
         for trial in (t for t in trials if fnmatch.fnmatch(t.name, pattern)):
             for seed in trial.seeds:

@@ -80,12 +80,17 @@ def _by_set(values: pd.Series) -> pd.DataFrame:
     return values.unstack().reindex(columns=list(SETS)).rename(columns=SETS)
 
 
-def write_accuracy() -> None:
-    """Compare the methods. A peer appears with its more accurate choice of genes on each set."""
-    means = _means("accuracy").reset_index()
+def _best_genes(means: pd.DataFrame) -> pd.DataFrame:
+    """Keep each peer's more accurate choice of genes on each set."""
+    means = means.reset_index()
     means["method"] = means["method"].str.removesuffix("-variable")
     means = means.sort_values("accuracy").drop_duplicates(["method", "dataset"], keep="last")
-    means = means.set_index(["method", "dataset"])
+    return means.set_index(["method", "dataset"])
+
+
+def write_accuracy() -> None:
+    """Compare the methods."""
+    means = _best_genes(_means("accuracy"))
 
     def by_method(values: pd.Series, methods: list[str]) -> pd.DataFrame:
         return _by_set(values).reindex(methods).rename(index=METHODS).rename_axis("Method")
@@ -167,6 +172,10 @@ def write_robustness() -> None:
     subtypes = kinds["subtype"][list(columns)].rename(columns=columns).map(_number).swaplevel()
     write_table("subtypes", subtypes.rename(index=SETS).rename_axis(["Set", "Sorted subtype"]))
 
+    columns |= {"error_auroc": "AUROC, right against wrong", "confident": "Confident"}
+    levels = kinds["nested"].droplevel("dataset")[list(columns)].rename(columns=columns)
+    write_table("levels", levels.map(_number).rename_axis("Level"))
+
     removed = kinds["removed"]["novelty_auroc"].groupby("dataset")
     lost = kinds["impossible"]
     rows = {
@@ -196,6 +205,17 @@ def write_robustness() -> None:
             "Recipe"
         ),
     )
+
+
+def write_held_out() -> None:
+    """Tabulate the tasks that did not guide the design."""
+    means = _best_genes(_means("held_out"))
+    table = _pair(means).unstack("method")
+    table = table[[name for name in METHODS if name in table]].rename(columns=METHODS)
+    ours = means.loc["scbridge"]
+    table["SCBRIDGE: calibration error"] = ours["calibration_error"].map(_number)
+    table["SCBRIDGE: known types Unknown"] = ours["unknown_of_known"].map(_number)
+    write_table("held_out", table.rename_axis("Task"))
 
 
 def write_speed() -> None:
@@ -234,4 +254,5 @@ def write_speed() -> None:
 if __name__ == "__main__":
     write_accuracy()
     write_robustness()
+    write_held_out()
     write_speed()
