@@ -9,7 +9,7 @@ from data import Task
 from models import run_scbridge
 from scoring import Outcome
 
-from scbridge._align import adapter, blend, calibration, composition, projection
+from scbridge._align import adapter, blend, calibration, composition, placement, projection
 from scbridge.models.scbridge import _default, _inputs
 
 
@@ -38,6 +38,8 @@ METHODS = {
     "reference's composition assumed": _without(
         adapter, "estimate_composition", _same_composition
     ),
+    "no stretch of types": _without(composition, "STRENGTH_SPREAD", 0.0),
+    "no second placement": _without(placement, "_SWAYING_SHARE", 1.0),
     "no marker weights": _without(
         projection, "_marker_weights", lambda means, *_: np.ones(means.shape[1])
     ),
@@ -48,6 +50,7 @@ METHODS = {
     "no alignment loss": partial(run_scbridge, plan_kwargs={"alignment_weight": 0}),
     "no structure loss": partial(run_scbridge, plan_kwargs={"structure_weight": 0}),
     "no skip connection": _without(_inputs.Inputs, "with_skip", lambda _, embedding, x: embedding),
+    "no own structure in the embedding": _without(_inputs, "_STRUCTURE_WEIGHT", 0.0),
     "no blending": _without(blend.Blend, "__call__", lambda _, embedding, weights: embedding),
     "no calibration": _without(calibration, "_RANGE", (1.0, 1.0)),
 }

@@ -207,13 +207,22 @@ def _score_some(
 
 
 def removed_parts() -> Iterator[Trial]:
-    """List the recipe without each of its parts, on three sets and one sorted sample."""
+    """List the recipe without each of its parts, on three sets and on three skewed samples."""
+    skewed = [
+        ("teaseq, B only", TEASEQ, partial(make.only_types, types=["B"])),
+        ("pancreas, ductal only", PANCREAS, partial(make.only_types, types=["ductal"])),
+        ("citeseq, 80% novel", CITESEQ, partial(make.dominated, types=MONOCYTES)),
+    ]
     for part, method in ablations.METHODS.items():
         for name in (SNARE, TEASEQ, PANCREAS):
             yield Trial(part, name, method=method, scorer=score)
-        yield Trial(
-            f"{part} (B cells only)", TEASEQ, partial(make.only_types, types=["B"]), method
-        )
+        for sample, name, change in skewed:
+            yield Trial(f"{part}: {sample}", name, change, method, scorer=_score_known)
+
+
+def _score_known(task: Task, found: Outcome) -> dict[str, float]:
+    known = task.truth.isin(task.reference.obs[LABELS_KEY].astype(str)).to_numpy()
+    return _score_some(task, found, lambda _: known)
 
 
 def main() -> None:

@@ -193,10 +193,10 @@ def write_robustness() -> None:
     )
 
     parts = _means("ablation")
-    whole = parts[~parts.index.get_level_values("method").str.endswith("only)")]
-    table = _by_set(_pair(whole)).dropna(axis=1)
-    sorted_b = parts["accuracy"].drop(whole.index).droplevel(1)
-    table["B cells only"] = sorted_b.rename(lambda name: name.split(" (")[0]).map(_number)
+    whole = parts[~parts.index.get_level_values("method").str.contains(": ")]
+    skewed = parts["accuracy"].drop(whole.index).droplevel("dataset")
+    skewed.index = skewed.index.str.split(": ", expand=True)
+    table = _by_set(_pair(whole)).dropna(axis=1).join(skewed.unstack().map(_number))
     for name in ("calibration_error", "modality_mixing", "structure_preservation"):
         table[SCORES[name]] = whole[name].groupby("method").mean().map(_number)
     write_table(

@@ -162,6 +162,13 @@ def test_a_sorted_query_keeps_its_type():
     assert accuracy(train(mdata, max_rounds=2)) > 0.8
 
 
+@pytest.mark.parametrize("seed", [13, 34])
+def test_a_query_of_three_known_types_is_not_called_novel(seed):
+    mdata = simulate(n_types=3, seed=seed)
+    train(mdata, max_rounds=2)
+    assert (mdata["atac"].obs["scbridge_label"] == "Unknown").mean() < 0.05
+
+
 def test_known_cells_keep_their_labels_beside_a_dominant_novel_type():
     mdata = simulate(n_query=6000, n_novel_types=1)
     novel = (mdata["atac"].obs["lineage"] == "Novel").to_numpy()
@@ -210,6 +217,8 @@ def test_shuffled_gene_names_end_as_unknown_with_a_reason(recipe):
     diagnostics = mdata.uns["scbridge"]["diagnostics"]["atac"]
     assert diagnostics["grade"] == "failed"
     assert "shuffled" in diagnostics["verdict"]
+    query, reference = (abs(mdata[name].obsm["X_scbridge"]).max() for name in ("atac", "rna"))
+    assert query < 10 * reference
 
 
 def test_the_progress_bar_shows_the_round_and_the_share_selected(capsys):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._align import linalg
-from scbridge._align.adapter import Adapter, AdapterFitter, Cells
+from scbridge._align.adapter import AdapterFitter, Cells
 
 _PASSES = 3
 #: A type is suspect in a batch where over this share of it is novel.
@@ -58,14 +58,15 @@ def _witnesses(
 
 
 def estimate_batch_offsets(
-    fitter: AdapterFitter, adapter: Adapter, cells: Cells, novel: np.ndarray
+    fitter: AdapterFitter, cells: Cells, types: np.ndarray, novel: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Alternate between the cells' types and the batches' shifts, as each needs the other.
 
-    It starts from the `adapter` and `cells` of an uncorrected fit.
+    It starts from the `cells` of an uncorrected fit, their `types` and which are `novel`.
     """
+    if fitter.counts.batches is None:
+        return {}
     projection, (codes, names) = fitter.projection, pd.factorize(fitter.counts.batches)
-    types = adapter.first_guess(cells, projection)
     points = cells.aligned[:, : projection.n_contrasts]
     rows = _witnesses(points, types.argmax(axis=1), novel, codes)
     found: dict[str, np.ndarray] = {}

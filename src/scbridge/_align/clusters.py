@@ -86,6 +86,8 @@ class Clusters:
         self.distances = np.maximum(pairwise(self.plain.observed), 0)
         #: The part of each squared distance that sampling noise explains.
         self.sampling = pairwise(leverage @ self.centres.T) * (noise**2).sum()
+        #: The share of it that is left.
+        self.signal = np.maximum(1 - self.sampling / (self.distances + TINY), 0.25)
         closeness = np.exp(-self.distances / (self.distances.mean() / 4 + TINY))
         #: Weights that give each distinct group of cells about the same say, whatever its size.
         self.weights = np.sqrt(self.sizes / (closeness @ np.sqrt(self.sizes) + TINY)) + TINY

@@ -23,7 +23,14 @@ from scbridge._align.projection import Projection
 THRESHOLD = 0.24
 #: The weights of a cluster's shortfall in each of two metrics, of how much more ambiguous its
 #: first guess is than usual, and of how much less than expected its profile resembles its type's.
-_SHORTFALL, _AMBIGUITY, _UNLIKENESS = 0.55, 0.22, 0.2
+_SHORTFALL, _AMBIGUITY, _UNLIKENESS = 0.66, 0.22, 0.2
+#: Weak evidence counts less. A shortfall counts half where the predicted differences are this
+#: share of a usual type's, or where the level has this z-score. Unlikeness counts half with this
+#: many independent genes: the assay's bias averages out over genes, but not over a few antibodies.
+_HALF_SIZE, _HALF_Z, _HALF_GENES = 0.2, 3.2, 300
+#: A cluster's cosine counts as at least this share of its own profile's likeness to its type, and
+#: as all of it in a query of one type.
+_VOUCHING = 0.8
 #: Clusters share their scores with others within this share of the usual squared distance.
 _REACH = 0.18
 #: Something must link a query to the reference: a high level, or a profile that matches closely
@@ -31,7 +38,7 @@ _REACH = 0.18
 _MIN_LEVEL, _MIN_PROFILE_CORRELATION, _CLEAR_PROFILE_Z = 0.35, 0.3, 5.0
 #: Between RNA and ATAC both are low even for a true match, so being better than chance is enough.
 #: More is asked where not even the genes' overall levels agree.
-_MIN_STRUCTURE_Z, _MIN_PROFILE_Z, _MIN_Z_IF_UNRELATED = 3.25, 3.0, 7.0
+_STRUCTURE_Z_MARGIN, _MIN_PROFILE_Z, _MIN_Z_IF_UNRELATED = 1.2, 3.0, 7.0
 UNRELATED = 0.03
 
 
@@ -73,49 +80,6 @@ class _Comparison:
     #: Each cluster's weight as a standard for the others, which is low if it fits badly.
     weights: np.ndarray
 
-    @classmethod
-    def of(
-        cls,
-        products: Products,
-        types: np.ndarray,
-        base: np.ndarray,
-        balance: np.ndarray,
-        least: np.ndarray,
-    ) -> "_Comparison":
-        """Compare under clusters × `types` shares. No cosine counts as less than its `least`."""
-        observed = np.maximum(pairwise(products.observed), 0)
-        predicted = np.maximum(pairwise(types @ products.expected @ types.T), 0)
-        shared, weights = pairwise(products.crossed @ types.T), base / base.sum()
-        # Compare each cluster with all the others, then more and more with those that fit.
-        for _ in range(4):
-            foreseen = predicted @ weights
-            cosines = shared @ weights / np.sqrt(observed @ weights * foreseen + TINY)
-            weights = base * (np.clip(cosines / max(cosines.max(), TINY), 0, 1) ** 4 + 1e-3)
-            weights /= weights.sum()
-        level = _quantile(cosines, 0.6, weights)
-        shortfalls = np.clip(1 - np.maximum(cosines, least) / max(level, 0.01), -1, 1)
-        # Where there are no differences to compare, there is no evidence of novelty.
-        size = foreseen / (balance @ np.diag(products.expected) + TINY)
-        return cls(level, shortfalls * size / (size + 0.1), weights)
-
-
-def _likeness(absolute: Products, types: np.ndarray) -> np.ndarray:
-    """Give the correlation of each cluster's own profile with that of its `types`."""
-    foreseen = (types @ absolute.expected * types).sum(axis=1)
-    return (absolute.crossed * types).sum(axis=1) / np.sqrt(
-        np.diag(absolute.observed) * foreseen + TINY
-    )
-
-
-def _expected_likeness(absolute: Products, types: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Give the likeness of a true match, at the slope and bias of the clusters with `weights`."""
-    matched = (absolute.crossed * types).sum(axis=1)
-    foreseen = (types @ absolute.expected * types).sum(axis=1)
-    slope = max(weights @ matched / (weights @ foreseen + TINY), 0)
-    signal = slope**2 * foreseen
-    bias = _quantile(np.diag(absolute.observed) - 2 * slope * matched + signal, 0.5, weights)
-    return np.sqrt(signal / (signal + max(bias, TINY)))
-
 
 def _group(clusters: Clusters, weights: np.ndarray) -> np.ndarray:
     """Join clusters that are closer than is usual among those with `weights`."""
@@ -140,36 +104,58 @@ class Judge:
         ambiguity = 1 - linalg.weighted_means(self.guesses, clusters.members).max(axis=1)
         self.ambiguity = ambiguity - _quantile(ambiguity, 0.5, clusters.sizes)
 
+    def _compare(self, products: Products, types: np.ndarray, least: np.ndarray) -> _Comparison:
+        """Compare under clusters × `types` shares. No cosine counts as less than its `least`."""
+        base = self.clusters.weights
+        observed = np.maximum(pairwise(products.observed), 0) * self.clusters.signal
+        predicted = np.maximum(pairwise(types @ products.expected @ types.T), 0)
+        shared, weights = pairwise(products.crossed @ types.T), base / base.sum()
+        # Compare each cluster with all the others, then more and more with those that fit.
+        for _ in range(4):
+            foreseen = predicted @ weights
+            cosines = shared @ weights / np.sqrt(observed @ weights * foreseen + TINY)
+            weights = base * (np.clip(cosines / max(cosines.max(), TINY), 0, 1) ** 4 + 1e-3)
+            weights /= weights.sum()
+        level = _quantile(cosines, 0.6, weights)
+        shortfalls = np.clip(1 - np.maximum(cosines, least) / max(level, 0.01), -1, 1)
+        size = foreseen / (self.projection.balance @ np.diag(products.expected) + TINY)
+        return _Comparison(level, shortfalls * size / (size + _HALF_SIZE), weights)
+
+    def _score(self, types: np.ndarray) -> tuple[np.ndarray, _Comparison, float]:
+        """Give each cluster's own score, the plain comparison, and the z-score of its level."""
+        clusters, sizes, absolute = self.clusters, self.clusters.sizes, self.clusters.absolute
+        seen, matched = np.diag(absolute.observed), (absolute.crossed * types).sum(axis=1)
+        foreseen = (types @ absolute.expected * types).sum(axis=1)
+        likeness = matched / np.sqrt(seen * foreseen + TINY)
+        vouched = likeness * np.maximum(types @ (sizes @ types) / sizes.sum(), _VOUCHING)
+        plain = self._compare(clusters.plain, types, vouched)
+        damped, weights = self._compare(clusters.damped, types, vouched), plain.weights
+        z = plain.level * np.sqrt(clusters.n_independent * (weights @ clusters.signal @ weights))
+
+        # The likeness of a true match follows from the slope and bias of the clusters that fit.
+        slope = max(weights @ matched / (weights @ foreseen + TINY), 0)
+        signal = slope**2 * foreseen
+        bias = max(_quantile(seen - 2 * slope * matched + signal, 0.5, weights), TINY)
+        unlikeness = np.sqrt(signal / (signal + bias)) - likeness
+        many_genes = clusters.n_independent / (clusters.n_independent + _HALF_GENES)
+        scores = (
+            _SHORTFALL * (plain.shortfalls + damped.shortfalls) * z**2 / (z**2 + _HALF_Z**2)
+            + _AMBIGUITY * self.ambiguity
+            + _UNLIKENESS * unlikeness * many_genes
+        )
+        return scores, plain, float(z)
+
     def __call__(self, probabilities: np.ndarray) -> Novelty:
         """Score the clusters under cells × types `probabilities`."""
         clusters, sizes = self.clusters, self.clusters.sizes
         # A cluster is not novel just because training moved it off a type that explains it.
-        either = (probabilities + self.guesses) / 2
-        types = linalg.weighted_means(either, clusters.members).astype(np.float64)
-        likeness = _likeness(clusters.absolute, types)
-        # A cluster's own profile vouches for its type, and most of all in a query of one type.
-        vouched = likeness * np.maximum(types @ (sizes @ types) / sizes.sum(), 0.8)
-        plain, damped = (
-            _Comparison.of(products, types, clusters.weights, self.projection.balance, vouched)
-            for products in (clusters.plain, clusters.damped)
-        )
+        types = linalg.weighted_means((probabilities + self.guesses) / 2, clusters.members)
+        scores, plain, structure_z = self._score(types.astype(np.float64))
         weights = plain.weights
-        unlikeness = _expected_likeness(clusters.absolute, types, weights) - likeness
-        # The assay's bias averages out over many genes, but not over a panel of antibodies.
-        unlikeness *= clusters.n_independent / (clusters.n_independent + 300)
-        scores = (
-            _SHORTFALL * (plain.shortfalls + damped.shortfalls)
-            + _AMBIGUITY * self.ambiguity
-            + _UNLIKENESS * unlikeness
-        )
         reach = _REACH * (weights @ clusters.distances @ weights) + TINY
         near = np.exp(-clusters.distances / reach) * clusters.weights
         scores = np.clip(near @ scores / near.sum(axis=1), -1, 0.99)
-
-        noise = clusters.sampling @ weights / (clusters.distances @ weights + TINY)
-        noiseless = plain.level / np.sqrt(1 - weights @ np.minimum(noise, 0.75))
-        structure_z = plain.level * float(np.sqrt(clusters.n_independent))
-        failed = not self._linked(noiseless, structure_z)
+        failed = not self._linked(plain.level, structure_z)
         if failed:
             scores = np.ones_like(scores)
         groups = _group(clusters, weights)
@@ -196,5 +182,9 @@ class Judge:
             )
             return level >= np.clip(by_chance, _MIN_LEVEL, 0.75) or (related and matches)
         if related:
-            return structure_z >= _MIN_STRUCTURE_Z or adapter.profile_z >= _MIN_PROFILE_Z
+            by_chance = np.sqrt(2 * np.log(len(self.projection.sizes)))  # the best of the types
+            return (
+                structure_z >= by_chance + _STRUCTURE_Z_MARGIN
+                or adapter.profile_z >= _MIN_PROFILE_Z
+            )
         return max(structure_z, adapter.profile_z) >= _MIN_Z_IF_UNRELATED

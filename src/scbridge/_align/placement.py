@@ -19,7 +19,8 @@ def place_query(fitter: AdapterFitter, seed: int) -> tuple[Adapter, Cells, Judge
     """Fit the adapter, and place the cells that it was fitted to.
 
     A large novel group, such as a tumour, drags the query's mean along and so misplaces the known
-    cells beside it. Once such a group is found, the others are placed by themselves.
+    cells beside it. Once such a group is found, the others are placed by themselves, unless most
+    of them then look novel too.
     """
 
     def fit(offsets: dict[str, np.ndarray]) -> tuple[Adapter, Cells, Judge]:
@@ -28,11 +29,15 @@ def place_query(fitter: AdapterFitter, seed: int) -> tuple[Adapter, Cells, Judge
         return adapter, cells, Judge(fitter.projection, adapter, cells, clusters)
 
     adapter, cells, judge = fit({})
-    if fitter.counts.batches is not None:
-        offsets = estimate_batch_offsets(fitter, adapter, cells, _novel(judge, cells))
+    if offsets := estimate_batch_offsets(fitter, cells, judge.guesses, _novel(judge, cells)):
         adapter, cells, judge = fit(offsets)
-    novel = _novel(judge, cells)
-    if novel.mean() > _SWAYING_SHARE and (~novel).sum() >= _MIN_FAMILIAR_CELLS:
-        adapter, cells = fitter.fit(adapter.correction.batch_offsets, ~novel)
-        judge = Judge(fitter.projection, adapter, cells, judge.clusters)
+    scores, groups = judge(judge.guesses)(cells.own)
+    novel = scores > THRESHOLD
+    # Beside the largest novel group, all other cells may look novel only for being misplaced.
+    for familiar in (~novel, ~novel | (groups > 0)):
+        if _MIN_FAMILIAR_CELLS <= familiar.sum() < (1 - _SWAYING_SHARE) * len(cells):
+            again, moved = fitter.fit(offsets, familiar)
+            second = Judge(fitter.projection, again, moved, judge.clusters)
+            if _novel(second, moved)[familiar].mean() < 0.5:
+                return again, moved, second
     return adapter, cells, judge

@@ -86,9 +86,9 @@ class Inputs:
                 for points in (own[:, :n], embedding)
             )
             left, _, right = np.linalg.svd(ours.T @ theirs, full_matrices=False)
-            scale = (
-                _STRUCTURE_WEIGHT * np.linalg.norm(theirs) / (np.linalg.norm(ours) + linalg.TINY)
-            )
+            # A given structure, such as cluster indicators, may hardly vary within types.
+            spread = max(np.linalg.norm(ours), 0.1 * np.linalg.norm(own[:, :n]), linalg.TINY)
+            scale = _STRUCTURE_WEIGHT * np.linalg.norm(theirs) / spread
             blocks += [scale * left @ right, np.zeros((own.shape[1] + 1 - n, N_LATENT))]
         self.skip = np.vstack(blocks).astype(np.float32)
 

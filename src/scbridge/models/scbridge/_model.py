@@ -47,7 +47,10 @@ def _blend_weights(logits: np.ndarray) -> np.ndarray:
 
 def _fit_blends(rounds: DefaultRounds, embedding: np.ndarray, logits: np.ndarray) -> list[Blend]:
     """Add the queries' own structure to the skip connection, then fit a blend to each."""
-    types = _blend_weights(logits) * rounds.familiar(softmax(logits, axis=1))[:, None]
+    familiar = rounds.familiar(softmax(logits, axis=1))
+    for rows in rounds.queries:  # where no cell is familiar, all must show the query's spread
+        familiar[rows] |= not familiar[rows].any()
+    types = _blend_weights(logits) * familiar[:, None]
     inputs, shared = rounds.inputs, rounds.inputs.with_skip(embedding, rounds.x)
     inputs.carry_structure(
         rounds.data.queries,
