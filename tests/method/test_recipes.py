@@ -10,6 +10,7 @@ from lightning.pytorch import Callback
 from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from scbridge import SCBRIDGE, metrics
@@ -167,6 +168,14 @@ def test_a_query_of_three_known_types_is_not_called_novel(seed):
     mdata = simulate(n_types=3, seed=seed)
     train(mdata, max_rounds=2)
     assert (mdata["atac"].obs["scbridge_label"] == "Unknown").mean() < 0.05
+
+
+def test_two_novel_types_fall_into_different_groups():
+    mdata = simulate(n_novel_types=2, seed=1)
+    train(mdata, max_rounds=2)
+    obs = mdata["atac"].obs.query("lineage == 'Novel'")
+    groups = obs["scbridge_novel_group"].cat.codes
+    assert adjusted_rand_score(obs["cell_type"], groups) > 0.9
 
 
 def test_known_cells_keep_their_labels_beside_a_dominant_novel_type():

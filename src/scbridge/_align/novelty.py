@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 from scipy.special import softmax
 
@@ -33,6 +34,10 @@ _HALF_SIZE, _HALF_Z, _HALF_GENES = 0.2, 3.2, 300
 _VOUCHING = 0.8
 #: Clusters share their scores with others within this share of the usual squared distance.
 _REACH = 0.18
+#: In the same unit, the width of a lineage, and the gap that parts two groups in it.
+_LINEAGE_REACH, _GAP = 0.5, 0.15
+#: Nor is there a gap between centres within this many standard deviations of a cluster's cells.
+_TOUCHING = 5
 #: Something must link a query to the reference: a high level, or a profile that matches closely
 #: or over many genes.
 _MIN_LEVEL, _MIN_PROFILE_CORRELATION, _CLEAR_PROFILE_Z = 0.35, 0.3, 5.0
@@ -81,15 +86,22 @@ class _Comparison:
     weights: np.ndarray
 
 
-def _group(clusters: Clusters, weights: np.ndarray) -> np.ndarray:
-    """Join clusters that are closer than is usual among those with `weights`."""
+def _group(clusters: Clusters, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give each cluster's lineage, and its group: a part of a lineage with no gap in it.
+
+    Distances are relative to the usual one among the clusters with `weights`.
+    """
     if len(weights) < 2:
-        return np.zeros(1, dtype=int)
+        return np.zeros(1, dtype=int), np.zeros(1, dtype=int)
     # K-means cuts along noise too, so its clusters differ by more than random samples would.
     distances = np.maximum(clusters.distances - 2 * clusters.sampling, 0)
-    distances = np.sqrt(distances / (weights @ distances @ weights + TINY))
-    tree = linkage(squareform(distances, checks=False), "average")
-    return fcluster(tree, np.sqrt(0.5), "distance") - 1
+    distances /= weights @ distances @ weights + TINY
+    tree = linkage(squareform(np.sqrt(distances), checks=False), "average")
+    lineages = fcluster(tree, np.sqrt(_LINEAGE_REACH), "distance") - 1
+    apart = pairwise(clusters.centres @ clusters.centres.T) / (clusters.width / 2)
+    linked = (distances < _GAP) | (apart < _TOUCHING**2)
+    links = linked & (lineages[:, None] == lineages)
+    return lineages, connected_components(links)[1]
 
 
 class Judge:
@@ -158,15 +170,14 @@ class Judge:
         failed = not self._linked(plain.level, structure_z)
         if failed:
             scores = np.ones_like(scores)
-        groups = _group(clusters, weights)
-        n_novel = np.bincount(groups, sizes * (scores > THRESHOLD))
-        groups = np.argsort(np.argsort(-n_novel, kind="stable"))[groups]
-        # The clusters of a novel group differ by chance, so it carries its borderline ones along.
-        together = linalg.weighted_means(
-            scores[:, None], linalg.one_hot(groups, groups.max() + 1) * sizes[:, None]
-        )[groups, 0]
+        lineages, groups = _group(clusters, weights)
+        # The clusters of a novel lineage differ by chance, so it carries its borderline ones.
+        members = linalg.one_hot(lineages, lineages.max() + 1) * sizes[:, None]
+        together = linalg.weighted_means(scores[:, None], members)[lineages, 0]
         carried = (together > THRESHOLD) & (scores > THRESHOLD / 2)
         scores = np.where(carried, np.maximum(scores, together), scores)
+        n_novel = np.bincount(groups, sizes * (scores > THRESHOLD))
+        groups = np.argsort(np.argsort(-n_novel, kind="stable"))[groups]
         return Novelty(
             clusters.centres, clusters.width, scores, groups, plain.level, structure_z, failed
         )
