@@ -35,7 +35,7 @@ _VOUCHING = 0.8
 #: Clusters share their scores with others within this share of the usual squared distance.
 _REACH = 0.18
 #: In the same unit, the width of a lineage, and the gap that parts two groups in it.
-_LINEAGE_REACH, _GAP = 0.5, 0.15
+_LINEAGE_REACH, _GAP = 0.5, 0.1
 #: Nor is there a gap between centres within this many standard deviations of a cluster's cells.
 _TOUCHING = 5
 #: Something must link a query to the reference: a high level, or a profile that matches closely
