@@ -69,13 +69,16 @@ def estimate_batch_offsets(
     projection, (codes, names) = fitter.projection, pd.factorize(fitter.counts.batches)
     points = cells.aligned[:, : projection.n_contrasts]
     rows = _witnesses(points, types.argmax(axis=1), novel, codes)
-    found: dict[str, np.ndarray] = {}
-    for _ in range(_PASSES * int(rows.any())):
-        if found:
-            adapter, cells = fitter.fit(found)
-            types = adapter.first_guess(cells, projection)
+    if not rows.any():
+        return {}
+
+    def offsets_under(types: np.ndarray) -> dict[str, np.ndarray]:
         offsets = _technical_offsets(fitter.centred[rows], types[rows], codes[rows], len(names))
         offsets[np.bincount(codes[rows], minlength=len(names)) == 0] = 0
         offsets = (offsets - offsets[codes].mean(axis=0)).astype(np.float32)
-        found = dict(zip(names, offsets, strict=True))
-    return found
+        return dict(zip(names, offsets, strict=True))
+
+    for _ in range(_PASSES - 1):
+        adapter, cells = fitter.fit(offsets_under(types))
+        types = adapter.first_guess(cells, projection)
+    return offsets_under(types)

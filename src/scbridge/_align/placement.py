@@ -11,8 +11,10 @@ from scbridge._align.novelty import THRESHOLD, Judge
 _SWAYING_SHARE, _MIN_FAMILIAR_CELLS = 0.1, 30
 
 
-def _novel(judge: Judge, cells: Cells) -> np.ndarray:
-    return judge(judge.guesses)(cells.own)[0] > THRESHOLD
+def _novel(judge: Judge, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+    """Give whether each cell is novel under the first guess, and its group."""
+    scores, groups = judge(judge.guesses)(cells.own)
+    return scores > THRESHOLD, groups
 
 
 def place_query(fitter: AdapterFitter, seed: int) -> tuple[Adapter, Cells, Judge]:
@@ -29,15 +31,16 @@ def place_query(fitter: AdapterFitter, seed: int) -> tuple[Adapter, Cells, Judge
         return adapter, cells, Judge(fitter.projection, adapter, cells, clusters)
 
     adapter, cells, judge = fit({})
-    if offsets := estimate_batch_offsets(fitter, cells, judge.guesses, _novel(judge, cells)):
+    novel, groups = _novel(judge, cells)
+    if offsets := estimate_batch_offsets(fitter, cells, judge.guesses, novel):
         adapter, cells, judge = fit(offsets)
-    scores, groups = judge(judge.guesses)(cells.own)
-    novel = scores > THRESHOLD
+        novel, groups = _novel(judge, cells)
     # Beside the largest novel group, all other cells may look novel only for being misplaced.
     for familiar in (~novel, ~novel | (groups > 0)):
         if _MIN_FAMILIAR_CELLS <= familiar.sum() < (1 - _SWAYING_SHARE) * len(cells):
             again, moved = fitter.fit(offsets, familiar)
             second = Judge(fitter.projection, again, moved, judge.clusters)
-            if _novel(second, moved)[familiar].mean() < 0.5:
+            still_novel, _ = _novel(second, moved)
+            if still_novel[familiar].mean() < 0.5:
                 return again, moved, second
     return adapter, cells, judge
