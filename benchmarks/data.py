@@ -2,8 +2,9 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
 import h5py
@@ -25,82 +26,46 @@ SAMPLE_COLUMNS = ("batch", "donor")  # The only columns that a method may see of
 class Task:
     """A labelled reference, a query stripped of its labels, and the truth that scores a run."""
 
-    name: str
     reference: ad.AnnData
     query: ad.AnnData
     peaks: ad.AnnData | None
-    truth: pd.Series
-    assay: str
-    """The query's assay: "rna", "atac" or "protein"."""
+    truth: np.ndarray
+    #: "rna", "atac" or "protein", for the query and for the reference.
+    assay: str = "rna"
+    reference_assay: str = "rna"
     orthologs: pd.DataFrame | None = None
+    #: Whether the reference and the query hold the same cells in the same order.
     paired: bool = False
-    """Whether the reference and the query hold the same cells in the same order."""
+    #: The assembly of the peaks.
     genome: str | None = None
-    """The assembly of the peaks."""
+    #: Further modalities, and further keywords of `setup_mudata`, which only the models can use.
+    others: dict[str, ad.AnnData] = field(default_factory=dict)
+    setup: dict[str, Any] = field(default_factory=dict)
+    #: The cells that are scored, if not all are.
+    scored: np.ndarray | None = None
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The reference's labels."""
+        return self.reference.obs[LABELS_KEY].to_numpy(str)
 
     @property
     def known(self) -> np.ndarray:
-        """Which query cells are of a type that the reference has."""
-        return self.truth.isin(self.reference.obs[LABELS_KEY].astype(str).unique()).to_numpy()
-
-    @property
-    def query_modality(self) -> str:
-        """The query's name in `mudata()`."""
-        return "query" if self.assay == "rna" else self.assay
+        """Which query cells are of a type that a reference has."""
+        parts = [self.reference, *self.others.values()]
+        types = {name for part in parts for name in part.obs.get(LABELS_KEY, ())}
+        return np.isin(self.truth, list(types))
 
     def mudata(self) -> MuData:
         """Return the modalities as a model takes them. They share only counts with the task."""
-        parts = {"reference": self.reference, self.query_modality: self.query, "peaks": self.peaks}
+        parts = {"reference": self.reference, "query": self.query, "peaks": self.peaks}
         return bundle(
             {
                 name: ad.AnnData(part.X, obs=part.obs.copy(), var=part.var.copy())
-                for name, part in parts.items()
+                for name, part in (parts | self.others).items()
                 if part is not None
             }
         )
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where a real data set's files lie, and what they hold."""
-
-    folder: str
-    assay: str = "rna"
-    reference: str = "reference.h5ad"
-    query: str = "query.h5ad"
-    peaks: str | None = None
-    orthologs: str | None = None
-    paired: bool = False
-    genome: str | None = None
-
-
-# Smallest first.
-DATASETS = {
-    "mixology_celseq2_dropseq": Source("mixology_celseq2_dropseq"),
-    "citeseq_pbmc3k": Source("citeseq_pbmc3k"),
-    "pancreas_human_mouse": Source("pancreas_human_mouse", orthologs="orthologs.csv"),
-    "protein_cite_asap": Source("protein_cite_asap", "protein"),
-    "teaseq_granja": Source(
-        "teaseq_granja", "atac", "rna.h5ad", "atac.h5ad", "atac_peaks.h5ad", genome="hg19"
-    ),
-    "teaseq_granja_progenitors": Source(
-        "teaseq_granja",
-        "atac",
-        "rna.h5ad",
-        "atac_with_progenitors.h5ad",
-        "atac_peaks_with_progenitors.h5ad",
-        genome="hg19",
-    ),
-    "snare_cortex": Source(
-        "snare_cortex",
-        "atac",
-        "rna.h5ad",
-        "atac.h5ad",
-        "atac_peaks.h5ad",
-        paired=True,
-        genome="mm10",
-    ),
-}
 
 
 def data_folder() -> Path:
@@ -110,38 +75,11 @@ def data_folder() -> Path:
     return Path(os.environ["SCBRIDGE_DATA"])
 
 
-def load(name: str) -> Task:
-    """Read one of `DATASETS`."""
-    source = DATASETS[name]
-    folder = data_folder() / source.folder
-    query = ad.read_h5ad(folder / source.query)
-    peaks = ad.read_h5ad(folder / source.peaks) if source.peaks else None
-    if source.paired:  # Equal barcodes would tie each query cell to its label in the reference.
-        query.obs_names = peaks.obs_names = [f"query_{row}" for row in range(query.n_obs)]
-    return Task(
-        name=name,
-        reference=ad.read_h5ad(folder / source.reference),
-        query=unlabelled(query),
-        peaks=None if peaks is None else unlabelled(peaks),
-        truth=query.obs[LABELS_KEY].astype(str),
-        assay=source.assay,
-        orthologs=pd.read_csv(folder / source.orthologs) if source.orthologs else None,
-        paired=source.paired,
-        genome=source.genome,
-    )
-
-
 def simulated(**settings: int) -> Task:
     """Simulate an RNA reference and an ATAC query."""
     mdata = simulate(**settings)
-    return Task(
-        name="simulated",
-        reference=mdata["rna"],
-        query=unlabelled(mdata["atac"]),
-        peaks=unlabelled(mdata["peaks"]),
-        truth=mdata["atac"].obs[LABELS_KEY].astype(str),
-        assay="atac",
-    )
+    truth = mdata["atac"].obs[LABELS_KEY].to_numpy(str)
+    return Task(mdata["rna"], unlabelled(mdata["atac"]), unlabelled(mdata["peaks"]), truth, "atac")
 
 
 def wide(n_cells: int, seed: int = 0) -> Task:

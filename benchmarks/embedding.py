@@ -4,24 +4,21 @@ A trajectory that the reference cuts into stages should stay one ordered path. A
 of one type's cells should stay visible. Subtypes drawn at random should form no clusters.
 """
 
-from dataclasses import replace
-
-import accuracy  # isort: skip (first, since it sets the number of threads)
 import anndata as ad
 import numpy as np
 import pandas as pd
-import scenarios as make
-import summary
-from data import LABELS_KEY, Task, load
+import variations
+from data import LABELS_KEY, Task
+from methods import METHODS, Method
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.stats import spearmanr
 from sklearn.metrics import silhouette_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
-from tasks import PANCREAS
+from tables import number, write_table
+from tasks import PANCREAS, task_named
 
-METHODS = ("scbridge", "gcnsc", "harmony")
 N_CELLS, N_GENES, N_STAGES = 1_500, 1_000, 5
 
 
@@ -38,10 +35,10 @@ def _task(logs: list[np.ndarray], labels: list[np.ndarray], rng: np.random.Gener
         sides.append(adata)
     reference, query = sides
     reference.obs[LABELS_KEY], truth = (np.char.add("Type ", x.astype(str)) for x in labels)
-    return Task("simulated", reference, query, None, pd.Series(truth, query.obs_names), "rna")
+    return Task(reference, query, None, truth)
 
 
-def trajectory(method: accuracy.Method) -> dict[str, float]:
+def trajectory(method: Method) -> dict[str, float]:
     """Count the pieces of the neighbour graph, and order the cells by distance along it."""
     rng = np.random.default_rng(0)
     peaks, heights = rng.uniform(-0.1, 1.1, N_GENES), 2.0 * (rng.random(N_GENES) < 0.3)
@@ -56,7 +53,7 @@ def trajectory(method: accuracy.Method) -> dict[str, float]:
     }
 
 
-def treatment(method: accuracy.Method) -> dict[str, float]:
+def treatment(method: Method) -> dict[str, float]:
     """Tell treated from untreated cells of one type by their neighbours."""
     rng = np.random.default_rng(0)
     programmes = 1.5 * (rng.random((4, N_GENES)) < 0.08)
@@ -68,9 +65,9 @@ def treatment(method: accuracy.Method) -> dict[str, float]:
     return {"Treated cells told apart": scores.mean()}
 
 
-def random_subtypes(method: accuracy.Method) -> dict[str, float]:
+def random_subtypes(method: Method) -> dict[str, float]:
     """Give the silhouette of the called subtypes of the largest type."""
-    task = make.random_subtypes(replace(load(PANCREAS), orthologs=None))
+    task = variations.random_subtypes(task_named(PANCREAS))
     found = method(task, 0)
     parents = pd.Series(found.labels).str[:-2]
     rows = (parents == parents.mode()[0]).to_numpy()
@@ -82,16 +79,12 @@ def main() -> None:
     """Write the table."""
     checks = (trajectory, treatment, random_subtypes)
     rows = {
-        summary.METHODS[name]: {
-            score: value
-            for check in checks
-            for score, value in check(accuracy.METHODS[name]).items()
-        }
-        for name in METHODS
+        name: {score: value for check in checks for score, value in check(METHODS[name]).items()}
+        for name in ("SCBRIDGE", "GCNSC", "Harmony")
     }
-    table = pd.DataFrame(rows).T.map(summary.number).replace("1.00", "1")
+    table = pd.DataFrame(rows).T.map(number).replace("1.00", "1")
     print(table.to_string())
-    summary.write_table("embedding", table.rename_axis("Method"))
+    write_table("embedding", table.rename_axis("Method"))
 
 
 if __name__ == "__main__":

@@ -7,11 +7,11 @@ among its neighbours. The score is each gene's Pearson correlation over the quer
 import numpy as np
 import pandas as pd
 import scanpy as sc
-import summary
 from anndata import AnnData
-from data import load
 from models import train
-from scenarios import query_cells, reference_cells
+from tables import write_table
+from tasks import SNARE, task_named
+from variations import query_cells, reference_cells
 
 from scbridge import SCBRIDGE
 
@@ -24,7 +24,7 @@ def _logged(adata: AnnData) -> pd.DataFrame:
 
 def main() -> None:
     """Write the mean and the median correlation of both estimates."""
-    whole = load("snare_cortex")
+    whole = task_named(SNARE)
     held_out = np.arange(whole.query.n_obs) % 2 == 1
     task = reference_cells(query_cells(whole, held_out), ~held_out)
     imputed = train(SCBRIDGE, task, 0).impute_expression().reset_index(drop=True).dropna()
@@ -32,7 +32,7 @@ def main() -> None:
     estimates = {"impute_expression": imputed, "Gene activity": _logged(task.query)}
     scores = pd.DataFrame({name: truth.corrwith(e) for name, e in estimates.items()}).dropna()
     table = scores.agg(["mean", "median"]).T.round(3).rename(columns="{} correlation".format)
-    summary.write_table("expression", table.rename(columns=str.capitalize).rename_axis("Estimate"))
+    write_table("expression", table.rename(columns=str.capitalize).rename_axis("Estimate"))
 
 
 if __name__ == "__main__":

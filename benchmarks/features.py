@@ -35,6 +35,8 @@ def log_normalize(counts: sparse.csr_matrix) -> sparse.csr_matrix:
 
 def normalize_for(assay: str, counts: sparse.csr_matrix) -> sparse.csr_matrix:
     """Take centred log-ratios of proteins, and log-normalise anything else."""
+    if counts.max() < 25 and (counts.data % 1).any():  # logged already
+        return sparse.csr_matrix(counts, dtype=np.float32)
     if assay != "protein":
         return log_normalize(counts)
     values = np.log1p(sparse.csr_matrix(counts, dtype=np.float32).toarray())

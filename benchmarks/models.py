@@ -1,4 +1,4 @@
-"""The models of scbridge, each a function of a task and a seed."""
+"""The models of scbridge, as functions of a task and a seed."""
 
 import logging
 from typing import Any
@@ -6,54 +6,56 @@ from typing import Any
 import numpy as np
 import scvi
 from data import LABELS_KEY, Task
-from mudata import MuData
 from scoring import Outcome
 
-from scbridge import GCNSC, SCBRIDGE
+from scbridge import SCBRIDGE, tl
+from scbridge.base._training import Job, prepare
+from scbridge.reference._profiles import MAX_CELLS
 
 scvi.settings.verbosity = logging.ERROR
 for name in ("lightning.fabric", "lightning.pytorch"):
     logging.getLogger(name).setLevel(logging.WARNING)
 
 
-def run_scbridge(task: Task, seed: int, **options: Any) -> Outcome:
-    """Train `SCBRIDGE`; see `train` for the `options`."""
-    return outcome(train(SCBRIDGE, task, seed, **options), task.query_modality)
-
-
-def run_gcnsc(task: Task, seed: int, **options: Any) -> Outcome:
-    """Train `GCNSC`; see `train` for the `options`."""
-    return outcome(train(GCNSC, task, seed, **options), task.query_modality)
-
-
-def set_up(
-    model_class: Any, task: Task, seed: int, *, setup: dict[str, Any] | None = None, **options: Any
-) -> Any:
-    """Set up a task with any further `setup` keywords, and give ``model_class(**options)``."""
+def create(model_class: Any, task: Task, seed: int, **options: Any) -> Any:
+    """Give ``model_class(**options)``, set up on a task."""
     scvi.settings.seed = seed
-    mdata = task.mudata()
-    # Only a protein query has a reference that is not RNA.
-    reference_assay = "protein" if task.assay == "protein" else "rna"
-    assay = {"reference": reference_assay, task.query_modality: task.assay}
-    keywords = {"labels_key": LABELS_KEY, "orthologs": task.orthologs, "assay": assay}
-    model_class.setup_mudata(mdata, **keywords | (setup or {}))
+    mdata, sides = task.mudata(), {"reference": "reference", "query": "query"} | task.setup
+    assay = dict.fromkeys(np.ravel(sides["reference"]).tolist(), task.reference_assay)
+    assay |= dict.fromkeys(np.ravel(sides["query"]).tolist(), task.assay)
+    model_class.setup_mudata(
+        mdata, labels_key=LABELS_KEY, orthologs=task.orthologs, assay=assay, **sides
+    )
     return model_class(mdata, **options)
 
 
-def train(
-    model_class: Any, task: Task, seed: int, *, max_epochs: int | None = None, **options: Any
-) -> Any:
-    """Train a model; see `set_up` for the `options`."""
-    model = set_up(model_class, task, seed, **options)
-    model.train(max_epochs, accelerator="cpu", enable_progress_bar=False)
+def train(model_class: Any, task: Task, seed: int, **options: Any) -> Any:
+    """Give a trained ``model_class(**options)``."""
+    model = create(model_class, task, seed, **options)
+    model.train(accelerator="cpu", enable_progress_bar=False)
     return model
 
 
-def outcome(model: Any, query_modality: str) -> Outcome:
+def namer(task: Task, seed: int, *, refined: bool) -> Outcome:
+    """Give the answers that the namer would teach a model, or those of its clusters alone."""
+    model = create(SCBRIDGE, task, seed)
+    layout, recipe = model._layout, model.hyperparameters
+    data, rows = prepare(Job(model.adata_manager, layout, None, recipe, None, MAX_CELLS, seed))
+    named = data.queries[0].named
+    chances = np.zeros((task.query.n_obs, data.n_types + 1))
+    chances[rows[0]] = named.chances if refined else named.clusters.chances
+    return Outcome(
+        labels=np.array(layout.classes.finest)[chances[:, :-1].argmax(axis=1)],
+        confidence=chances[:, :-1].max(axis=1),
+        novelty=chances[:, -1],
+        unknown=chances[:, -1] > recipe.naming.max_novelty,
+    )
+
+
+def outcome(model: Any) -> Outcome:
     """Collect what a trained model wrote."""
-    mdata: MuData = model.adata
-    key, query = type(model).__name__.lower(), mdata[query_modality]
-    has_reference = "reference" in mdata.mod
+    mdata, key = model.adata, type(model).__name__.lower()
+    query = mdata["query"]
     return Outcome(
         labels=query.obs[f"{key}_best_match"].to_numpy(str),
         confidence=query.obs[f"{key}_confidence"].to_numpy(float),
@@ -61,6 +63,14 @@ def outcome(model: Any, query_modality: str) -> Outcome:
         unknown=(query.obs[f"{key}_label"] == "Unknown").to_numpy(),
         confident=(query.obs[f"{key}_status"] == "confident").to_numpy(),
         candidates=query.obs[f"{key}_candidates"].to_numpy(str),
-        reference_embedding=mdata["reference"].obsm[f"X_{key}"] if has_reference else None,
-        query_embedding=np.asarray(query.obsm[f"X_{key}"]),
+        shares=tl.proportions(mdata, key=key, query="query").set_index("cell_type"),
+        failed=mdata.uns[key]["diagnostics"]["query"]["grade"] == "failed",
+        reference_embedding=mdata["reference"].obsm.get(f"X_{key}"),
+        query_embedding=query.obsm[f"X_{key}"],
+        structure=query.obsm[f"{key}_structure"],
     )
+
+
+def run(model_class: Any, task: Task, seed: int, **options: Any) -> Outcome:
+    """Train, and collect the results."""
+    return outcome(train(model_class, task, seed, **options))

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import scanpy as sc
 from anndata import AnnData
-from data import LABELS_KEY, Task, data_folder
+from data import Task, data_folder
 from features import (
     N_VARIABLE,
     normalize_for,
@@ -21,6 +22,7 @@ from features import (
     variable_genes,
 )
 from scipy import sparse
+from scipy.io import mmwrite
 from scoring import Outcome
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -39,7 +41,24 @@ def harmony(task: Task, seed: int, *, variable: bool = False) -> Outcome:
         verbose=False,
         ncores=int(os.environ.get("OMP_NUM_THREADS", 0)),
     ).Z_corr
-    return _vote(task, *np.split(np.asarray(corrected, np.float32), [reference.shape[0]]))
+    found = _vote(task, *np.split(np.asarray(corrected, np.float32), [reference.shape[0]]))
+    return replace(found, structure=components[reference.shape[0] :])
+
+
+def seurat(task: Task, seed: int) -> Outcome:
+    """Run Seurat's label transfer in R. Its time leaves out starting R and reading the files."""
+    matrices = dict(zip(("reference", "query"), shared_counts(task), strict=True))
+    matrices |= {} if task.peaks is None else {"peaks": sparse.csr_matrix(task.peaks.X)}
+    with TemporaryDirectory() as scratch:
+        folder, script = Path(scratch), Path(__file__).with_name("seurat.R")
+        for name, counts in matrices.items():
+            mmwrite(folder / f"{name}.mtx", counts.T.astype(float))
+        (folder / "labels.txt").write_text("\n".join([*task.labels, ""]), encoding="utf-8")
+        command = ["Rscript", script, folder, task.assay, str(seed)]
+        subprocess.run(command, check=True, capture_output=True)
+        calls = pd.read_csv(folder / "calls.csv", keep_default_na=False)
+    confidence = calls["confidence"].to_numpy(float)
+    return Outcome(calls["label"].to_numpy(str), confidence, seconds=calls["seconds"][0])
 
 
 def logistic(task: Task, seed: int, *, variable: bool = False) -> Outcome:
@@ -48,7 +67,7 @@ def logistic(task: Task, seed: int, *, variable: bool = False) -> Outcome:
         standardize, _normalized(task, variable=variable)
     )
     classifier = LogisticRegression(max_iter=1_000, random_state=seed)
-    classifier.fit(reference.toarray() - reference_offset, _labels(task))
+    classifier.fit(reference.toarray() - reference_offset, task.labels)
     return _from_probabilities(
         classifier.predict_proba(query.toarray() - query_offset), classifier.classes_
     )
@@ -62,7 +81,7 @@ def celltypist(task: Task, seed: int) -> Outcome:
     genes = variable_genes(reference.X, query.X)
     model = celltypist.train(
         reference.X[:, genes].toarray(),
-        _labels(task),
+        task.labels,
         reference.var_names[genes],
         check_expression=False,
         use_SGD=True,  # its other solver passes a keyword that scikit-learn 1.8 has dropped
@@ -81,7 +100,7 @@ def singler(task: Task, seed: int) -> Outcome:
     found = annotate_single(
         query.sorted_indices().T,
         reference.sorted_indices().T,
-        list(_labels(task)),
+        list(task.labels),
         test_features=genes,
         ref_features=genes,
         train_args={"marker_method": "cohens_d"},
@@ -95,7 +114,7 @@ def scanvi(task: Task, seed: int) -> Outcome:
 
     scvi.settings.seed = seed
     adata = stack(*shared_counts(task))
-    adata.obs["label"] = np.concatenate([_labels(task), np.full(task.query.n_obs, "Unknown")])
+    adata.obs["label"] = np.concatenate([task.labels, np.full(task.query.n_obs, "Unknown")])
     if adata.n_vars > N_VARIABLE:
         sc.pp.highly_variable_genes(
             adata, flavor="seurat_v3", n_top_genes=N_VARIABLE, batch_key="side", subset=True
@@ -134,10 +153,6 @@ def glue(task: Task, seed: int) -> Outcome:
         return _vote(task, np.load(folder / "rna.npy"), np.load(folder / "peaks.npy"))
 
 
-def _labels(task: Task) -> np.ndarray:
-    return task.reference.obs[LABELS_KEY].to_numpy(str)
-
-
 def _normalized(task: Task, *, variable: bool) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
     reference, query = (normalize_for(task.assay, counts) for counts in shared_counts(task))
     if variable:
@@ -147,7 +162,7 @@ def _normalized(task: Task, *, variable: bool) -> tuple[sparse.csr_matrix, spars
 
 
 def _vote(task: Task, reference: np.ndarray, query: np.ndarray) -> Outcome:
-    classifier = KNeighborsClassifier(10).fit(reference, _labels(task))
+    classifier = KNeighborsClassifier(10).fit(reference, task.labels)
     probabilities = classifier.predict_proba(query)
     return _from_probabilities(probabilities, classifier.classes_, reference, query)
 

@@ -4,84 +4,91 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from data import LABELS_KEY, Task
-from features import normalize_for, principal_components, variable_genes
-from sklearn.decomposition import TruncatedSVD
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import normalize
+from data import Task
 
 from scbridge import metrics
 
-MIN_ERRORS = 30  # With fewer wrong calls, their AUROC is mostly noise.
-MIN_CALLS = 20  # A type with fewer confident calls has no precision of its own.
+#: A type of at least this many cells can be wrong as a whole.
+WHOLE_TYPE = 20
 
 
 @dataclass(frozen=True)
 class Outcome:
     """A method's answer for the cells of a query, in their order."""
 
+    #: The best match among the reference's types, and the probability that it is right.
     labels: np.ndarray
-    """The best match among the reference's types, for every cell."""
     confidence: np.ndarray
+    #: Higher for cells less like the reference. Without it, low confidence is scored instead.
     novelty: np.ndarray | None = None
-    """Higher for cells less like the reference. Without it, low confidence is scored instead."""
+    #: Whether the method declined to label each cell, and whether it stands by each call.
+    #: Without the second, a confidence of 0.7 is taken to.
     unknown: np.ndarray | None = None
-    """Whether the method declined to label each cell."""
+    confident: np.ndarray | None = None
+    candidates: np.ndarray | None = None
+    #: Each type's estimated ``share``, with its interval from ``low`` to ``high``.
+    shares: pd.DataFrame | None = None
+    #: Whether the method says that the whole transfer failed.
+    failed: bool | None = None
     reference_embedding: np.ndarray | None = None
     query_embedding: np.ndarray | None = None
-    confident: np.ndarray | None = None
-    """Whether the method stands by each call. Without it, a confidence of 0.7 is taken to."""
-    candidates: np.ndarray | None = None
-
-
-def score(task: Task, outcome: Outcome) -> dict[str, float]:
-    """Return every score that `task` and `outcome` allow."""
-    return label_scores(task, outcome) | embedding_scores(task, outcome)
+    #: The PCA or LSI of the query that the method starts from.
+    structure: np.ndarray | None = None
+    #: The CPU time, if the method ran in a process of its own and measured it there.
+    seconds: float | None = None
 
 
 def label_scores(task: Task, outcome: Outcome) -> dict[str, float]:
     """Score the labels, the confidence and the search for novel types."""
-    truth = task.truth.to_numpy(str)
-    correct = truth == np.asarray(outcome.labels, str)
-    is_novel = ~task.known
+    sure = outcome.confidence >= 0.7 if outcome.confident is None else outcome.confident
     novelty = -outcome.confidence if outcome.novelty is None else outcome.novelty
-    scores = {
-        "accuracy": metrics.accuracy(truth, outcome.labels),
-        "macro_f1": metrics.macro_f1(truth, outcome.labels),
-        "weighted_f1": metrics.weighted_f1(truth, outcome.labels),
-        "calibration_error": metrics.calibration_error(correct, outcome.confidence),
-        "absent_type_share": float(np.mean(~np.isin(outcome.labels, truth))),
-        "novelty_auroc": metrics.novelty_auroc(is_novel, novelty),
-    }
-    if np.sum(~correct) >= MIN_ERRORS:
-        scores["error_auroc"] = metrics.error_auroc(correct, outcome.confidence)
-    if outcome.unknown is not None:
-        scores["label_accuracy"] = float(np.mean(np.where(outcome.unknown, is_novel, correct)))
-        scores["novelty_f1"] = metrics.novelty_f1(is_novel, outcome.unknown)
-        for name, cells in [("unknown_of_known", ~is_novel), ("unknown_of_novel", is_novel)]:
-            if cells.any():
-                scores[name] = float(outcome.unknown[cells].mean())
-    return scores | _trust_scores(task, outcome, correct)
-
-
-def _trust_scores(task: Task, outcome: Outcome, correct: np.ndarray) -> dict[str, float]:
-    known = task.known
-    confident = outcome.confidence >= 0.7 if outcome.confident is None else outcome.confident
-    by_call = pd.Series(correct[confident]).groupby(outcome.labels[confident])
-    scores = {
-        "known_accuracy": pd.Series(correct[known]).mean(),
-        "confident_right": np.mean(confident & correct),
-        "confident_wrong": np.mean(confident & ~correct),
-        "confident_of_novel": pd.Series(confident[~known]).mean(),
-        "mean_confidence": outcome.confidence.mean(),
-        "worst_type_precision": by_call.mean()[by_call.size() >= MIN_CALLS].min(),
-    }
+    cells = pd.DataFrame(
+        {"truth": task.truth, "known": task.known, "sure": sure, "novelty": novelty}
+        | {name: getattr(outcome, name) for name in ("labels", "confidence", "unknown")}
+    )
+    cells["right"] = cells["truth"] == cells["labels"]
+    cells["misled"] = cells["sure"] & ~cells["right"]
     if outcome.candidates is not None:
-        lists = [found.split(" | ") for found in outcome.candidates[known]]
-        held = [true in found for true, found in zip(task.truth[known], lists, strict=True)]
-        scores["candidates_hold_truth"] = pd.Series(held).mean()
-        scores["candidates"] = pd.Series(map(len, lists)).mean()
+        lists = (found.split(" | ") for found in outcome.candidates)
+        cells["listed"] = [true in found for true, found in zip(task.truth, lists, strict=True)]
+    cells = cells if task.scored is None else cells[task.scored]
+    known, novel = cells[cells["known"]], cells[~cells["known"]]
+    by_type = cells.groupby("truth")["misled"]
+    scores = {
+        "accuracy": known["right"].mean(),
+        "macro_f1": metrics.macro_f1(known["truth"], known["labels"]) if len(known) else np.nan,
+        "brier": ((cells["right"] - cells["confidence"]) ** 2).mean(),
+        "confident_right": (cells["sure"] & cells["right"]).mean(),
+        "confident_wrong": cells["misled"].mean(),
+        "whole_type_wrong": ((by_type.mean() > 0.5) & (by_type.size() >= WHOLE_TYPE)).any(),
+        "known_unknown": known["unknown"].mean(),
+        "novel_unknown": novel["unknown"].mean(),
+        "novel_confident": novel["sure"].mean(),
+        "cancer_confident": cells["sure"][cells["truth"] == "cancer"].mean(),
+        "novelty_auroc": metrics.novelty_auroc(~cells["known"], cells["novelty"]),
+        "candidates_hold_truth": known["listed"].mean() if "listed" in known else np.nan,
+        "failed": np.nan if outcome.failed is None else outcome.failed,
+    }
+    if outcome.shares is not None and task.scored is None:
+        scores |= _share_scores(outcome.shares, cells)
     return {name: float(value) for name, value in scores.items()}
+
+
+def _share_scores(shares: pd.DataFrame, cells: pd.DataFrame) -> dict[str, float]:
+    """Score the types that the query holds or is labelled as. The others are trivially right."""
+    true, counted = (
+        names.mask(lacking, "Unknown").value_counts(normalize=True).reindex(shares.index).fillna(0)
+        for names, lacking in (
+            (cells["truth"], ~cells["known"]),
+            (cells["labels"], cells["unknown"]),
+        )
+    )
+    table = shares.assign(true=true, counted=counted)[true + counted > 0]
+    return {
+        "share_coverage": table["true"].between(table["low"], table["high"]).mean(),
+        "share_error": (table["share"] - table["true"]).abs().mean(),
+        "count_error": (table["counted"] - table["true"]).abs().mean(),
+    }
 
 
 def embedding_scores(task: Task, outcome: Outcome) -> dict[str, float]:
@@ -89,27 +96,14 @@ def embedding_scores(task: Task, outcome: Outcome) -> dict[str, float]:
     reference, query = outcome.reference_embedding, outcome.query_embedding
     if reference is None or query is None:
         return {}
-    joint = np.vstack([reference, query])
-    labels = np.concatenate([task.reference.obs[LABELS_KEY], task.truth])
+    joint, labels = np.vstack([reference, query]), np.concatenate([task.labels, task.truth])
     modality = np.repeat(["reference", "query"], [len(reference), len(query)])
     scores = {
-        "silhouette_f1": metrics.silhouette_f1(joint, labels, modality),
         "type_silhouette": metrics.type_silhouette(joint, labels),
-        "modality_mixing": metrics.modality_mixing(joint, labels, modality),
-        "alignment_score": metrics.alignment_score(joint, modality),
-        "structure_preservation": metrics.structure_preservation(
-            query, own_structure(task), task.truth
-        ),
+        "mixing": metrics.modality_mixing(joint, labels, modality),
     }
+    if outcome.structure is not None:
+        scores["structure"] = metrics.structure_preservation(query, outcome.structure, task.truth)
     if task.paired:
         scores["foscttm"] = metrics.foscttm(reference, query)
     return scores
-
-
-def own_structure(task: Task) -> np.ndarray:
-    """Return the query as it is analysed alone: LSI 2-30 of its peaks, or else 30 PCs."""
-    if task.peaks is not None:
-        weights = TfidfTransformer().fit_transform((task.peaks.X > 0).astype(np.float32))
-        return normalize(TruncatedSVD(30, random_state=0).fit_transform(weights)[:, 1:])
-    values = normalize_for(task.assay, task.query.X)
-    return principal_components(values[:, variable_genes(values)], n_components=30, seed=0)

@@ -5,74 +5,77 @@ models read backed and Harmony loads, and which are deleted afterwards. Each run
 process and one thread. Its time covers counts to written results, with reading the files.
 """
 
+from run import RESULTS, record  # isort: skip (first, since it sets the number of threads)
+
 import argparse
 import resource
-from dataclasses import replace
-from functools import partial
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import accuracy  # isort: skip (first, since it sets the number of threads)
 import anndata as ad
 import pandas as pd
-import summary
+import tables
 from data import Task, wide, write_wide
-from models import outcome
-from scoring import Outcome, label_scores
+from methods import METHODS
 
 import scbridge
 from scbridge._formats.bundle import bundle
 
-MODELS = {"scbridge": "SCBRIDGE", "gcnsc": "GCNSC"}
-HARMONY_MEMORY_GB = 16
+_IN_MEMORY = 20_000
 
 
-def _open(folder: Path) -> Task:
-    parts = [ad.read_h5ad(folder / f"{n}.h5ad", backed="r") for n in ("rna", "atac", "peaks")]
-    truth = pd.read_csv(folder / "truth.csv", index_col=0).iloc[:, 0]
-    return Task(folder.name, *parts, truth=truth, assay="atac")
+def _open(folder: Path, *, backed: bool) -> Task:
+    parts = [
+        ad.read_h5ad(folder / f"{name}.h5ad", backed="r" if backed or name == "peaks" else None)
+        for name in ("rna", "atac", "peaks")
+    ]
+    return Task(*parts, pd.read_csv(folder / "truth.csv").iloc[:, 1].to_numpy(str), "atac")
 
 
-def _model(task: Task, seed: int, *, name: str) -> Outcome:
+def _labels(name: str, task: Task) -> Any:
+    if name == "Harmony":
+        return METHODS[name](task, 0).labels
     mdata = bundle({"reference": task.reference, "atac": task.query, "peaks": task.peaks})
-    model_class = getattr(scbridge, MODELS[name])
-    model_class.setup_mudata(mdata)
-    model = model_class(mdata)
-    model.train(accelerator="cpu", enable_progress_bar=False)
-    return outcome(model, "atac")
+    getattr(scbridge, name).setup_mudata(mdata)
+    getattr(scbridge, name)(mdata).train(accelerator="cpu", enable_progress_bar=False)
+    return mdata["atac"].obs[f"{name.lower()}_best_match"].to_numpy(str)
 
 
-def _harmony(task: Task, seed: int, *, name: str) -> Outcome:
-    resource.setrlimit(resource.RLIMIT_DATA, (HARMONY_MEMORY_GB * 2**30,) * 2)
-    if task.reference.isbacked:
-        task = replace(task, reference=task.reference.to_memory(), query=task.query.to_memory())
-    return accuracy.METHODS[name](task, seed)
+def _measure(name: str, n_cells: int, folder: Path) -> dict[str, Any]:
+    task = wide(n_cells) if n_cells <= _IN_MEMORY else None
+    start = time.process_time()
+    task = task or _open(folder, backed=name != "Harmony")
+    accuracy = (_labels(name, task) == task.truth).mean()
+    return {
+        "cells": n_cells,
+        "method": name,
+        "seconds": time.process_time() - start,
+        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+        "accuracy": accuracy,
+    }
 
 
 def main() -> None:
     """Run each method at each size."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cells", nargs="+", type=int, default=[20_000])
-    parser.add_argument("--methods", nargs="+", default=["harmony", *MODELS])
-    parser.add_argument("--backed", action="store_true", help="use files at every size")
+    names = ["Harmony", "SCBRIDGE", "GCNSC"]
+    parser.add_argument("--cells", nargs="+", type=int, default=[_IN_MEMORY])
+    parser.add_argument("--methods", nargs="+", choices=names, default=names)
     args = parser.parse_args()
     for n_cells in args.cells:
         with TemporaryDirectory() as folder:
-            backed = args.backed or n_cells > 20_000
-            if backed:
+            if n_cells > _IN_MEMORY:
                 write_wide(folder, n_cells)
-            make_task = partial(_open, Path(folder)) if backed else partial(wide, n_cells)
             for name in args.methods:
-                method = partial(_model if name in MODELS else _harmony, name=name)
-                row = {
-                    "method": name,
-                    "dataset": f"{n_cells} {'backed' if backed else 'in memory'}",
-                    "seed": 0,
-                }
-                row |= accuracy.run(method, make_task, 0, scorer=label_scores)
-                print(*(f"{key}={value}" for key, value in row.items()), flush=True)
-                accuracy.record(row, accuracy.RESULTS.with_name("speed.csv"))
-    summary.write_speed()
+                with ProcessPoolExecutor(1, get_context("fork")) as pool:
+                    row = pool.submit(_measure, name, n_cells, Path(folder)).result()
+                print(row, flush=True)
+                record([row], RESULTS.with_name("speed.csv"), ["cells", "method"])
+    tables.write_speed()
 
 
 if __name__ == "__main__":

@@ -1,262 +1,381 @@
-"""The suite: every task, the studies that it draws on, and its seeded variations."""
+"""The suite: every task, in groups, and the variations that each is also run in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
-from multiprocessing import get_context
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anndata as ad
+import bridges
 import mudata
-import scenarios as make
-from data import DATASETS, LABELS_KEY, Task, data_folder, load, simulated, unlabelled
+import pandas as pd
+import variations as vary
+from data import LABELS_KEY, Task, data_folder, unlabelled
 
-MIXOLOGY, CITESEQ, PANCREAS, PROTEIN, TEASEQ, PROGENITORS, SNARE = DATASETS
-T_CELLS = ["CD4 T memory", "CD4 T naive", "CD8 T memory", "CD8 T naive"]
-MONOCYTES = ["CD14 monocyte", "CD16 monocyte"]
-LINEAGES = {
-    TEASEQ: {"B": ["B"], "monocytes": ["CD14 Mono"], "T": T_CELLS},
-    SNARE: {"astrocytes": ["Ast"], "interneurons": ["InP", "InS", "InV", "InN"]},
-    PANCREAS: {"ductal": ["ductal"], "endothelial": ["endothelial"]},
-    CITESEQ: {"B": ["B"], "monocytes": MONOCYTES},
-    PROTEIN: {"B": ["B cell"], "myeloid": ["Myeloid"]},
+#: A task has at most this many query cells, except in the variation "all cells".
+MAX_CELLS = 5_000
+_FILES = {
+    "snare": "snare_cortex/rna",
+    "snare ATAC": "snare_cortex/atac",
+    "TEA-seq": "teaseq_granja/rna",
+    "Granja ATAC": "teaseq_granja/atac",
+    "Granja ATAC with progenitors": "teaseq_granja/atac_with_progenitors",
+    "Buenrostro ATAC": "buenrostro_hspc/atac",
+    "forebrain ATAC": "forebrain_atac/atac",
+    "SHARE-seq ATAC": "shareseq_brain_atac/atac",
+    "A549": "scicar_a549/rna",
+    "A549 ATAC": "scicar_a549/atac",
+    "multiome ATAC": "chromatin_small/full_width",
+    "marrow ATAC": "chromatin_small/marrow",
+    "H3K4me3 ChIP": "chromatin_small/chip",
+    "CITE-seq": "citeseq_pbmc3k/reference",
+    "3k PBMCs": "citeseq_pbmc3k/query",
+    "CITE-seq protein": "protein_cite_asap/reference",
+    "ASAP-seq protein": "protein_cite_asap/query",
+    "CEL-seq2": "mixology_celseq2_dropseq/reference",
+    "Drop-seq": "mixology_celseq2_dropseq/query",
+    "Baron": "pancreas_human_mouse/reference",
+    "Baron mouse": "pancreas_human_mouse/query",
+    "Segerstolpe": "pancreas_labs/segerstolpe",
+    "Xin": "pancreas_labs/xin",
+    "Wang": "pancreas_labs/wang",
+    "four technologies": "pancreas_labs/five_technologies",
+    "pancreatic tumour": "pancreas_tumour/query",
+    "Tasic": "interneurons_zeisel_tasic/tasic",
+    "Zeisel": "interneurons_zeisel_tasic/zeisel",
+    "hypothalamus": "merfish_hypothalamus/reference",
+    "MERFISH": "merfish_hypothalamus/query",
+    "colon tumour": "tumours/colon",
+    "colon mucosa": "tumours/colon_mucosa",
+    "head and neck": "tumours/head_neck",
+    "lung tumour": "tumours/lung_human",
+    "mouse lung tumour": "tumours/lung_mouse",
+    "lung Smart-seq2": "tumours/lung_smartseq",
+    "breast panel": "tumours/breast_panel",
+    "melanoma panel": "tumours/melanoma_panel",
+    "lung injury": "organs/lung_injury",
+    "fetal liver": "organs/liver_fetal",
+    "marrow": "organs/marrow",
+    "sorted brain profiles": "profiles/sorted_mouse",
+    "lung profiles": "profiles/lung_mouse",
+    "fetal liver profiles": "profiles/liver_fetal_human",
+    "mouse atlas profiles": "profiles/whole_mouse",
 }
-#: One vocabulary for the blood studies, and one for the protein set, which has only lineages.
-BLOOD = dict.fromkeys(T_CELLS[:2], "CD4 T") | dict.fromkeys(T_CELLS[2:], "CD8 T")
-BLOOD |= dict.fromkeys([*MONOCYTES, "CD14 Mono"], "monocyte")
-_PROTEIN_NAMES = dict.fromkeys(["CD4 T", "CD8 T", "other T"], "T cell")
-_PROTEIN_NAMES |= {"monocyte": "Myeloid", "DC": "Myeloid", "B": "B cell", "NK": "NK cell"}
-_BRAIN_CLASSES = {
-    r"^(E\d|Clau).*": "Excitatory",
-    r"^In[A-Z]$": "Inhibitory",
-    r"^Oli[A-Z]$": "Oligodendrocyte",
-    r"^Ast$": "Astrocyte",
-    r"^Mic$": "Microglia",
+#: Studies whose values are logged, which a few of their cells may not be enough to tell.
+_LOGGED = {"colon mucosa", "melanoma panel", "fetal liver", "sorted brain profiles"}
+_GENOMES = {"snare ATAC": "mm10", "Granja ATAC": "hg19"}
+
+# Each vocabulary maps patterns of a study's own names to shared ones. They are model-labelled.
+Names = Mapping[str, str]
+CLASSES = {
+    r"E\d.*|Clau": "Excitatory",
+    r"In[A-Z]": "Inhibitory",
+    r"Oli[A-Z]|(Imm|M)ature oligodendrocyte": "Oligodendrocyte",
+    "Ast": "Astrocyte",
+    "Mic": "Microglia",
+    "Endo": "Endothelial",
+    "Peri": "Mural",
 }
-_BARON = f"{PANCREAS}/reference"
-#: A variation has at most this many query cells.
-MAX_CELLS = 4_000
-
-
-def _pair(reference: str, query: str) -> Task:
-    """Read two files. A query called ``atac`` has its peaks beside it."""
-
-    def read(name: str) -> ad.AnnData:
-        return ad.read_h5ad(data_folder() / f"{name}.h5ad")
-
-    cells, is_atac = read(query), query.endswith("/atac")
-    peaks = unlabelled(read(f"{query}_peaks")) if is_atac else None
-    cells.obs_names = [f"query_{row}" for row in range(cells.n_obs)]  # to hide any pairing
-    if peaks is not None:
-        peaks.obs_names = cells.obs_names
-    truth, assay = cells.obs[LABELS_KEY].astype(str), "atac" if is_atac else "rna"
-    return Task(query, read(reference), unlabelled(cells), peaks, truth, assay)
-
-
-def _tumour() -> Task:
-    task = _pair(_BARON, "pancreas_tumour/query")
-    return make.query_cells(task, (task.truth != "endocrine").to_numpy())  # no single match
-
-
-def _other_technologies() -> Task:
-    task = _pair(_BARON, "pancreas_labs/five_technologies")
-    return make.query_cells(task, (task.query.obs["batch"] != "indrop").to_numpy())
-
-
-def _brain(query: str) -> Task:
-    task = _pair(f"{SNARE}/rna", f"{query}/atac")
-    labels = task.reference.obs[LABELS_KEY].astype(str)
-    task.reference.obs[LABELS_KEY] = labels.replace(_BRAIN_CLASSES, regex=True)
-    return task
+NEURONS = CLASSES | {"Excitatory|Inhibitory": "Neuron"}
+MONOCYTES = {"CD1[46] monocyte|CD14 Mono|Mono": "Monocyte"}
+BLOOD = MONOCYTES | {r"(CD[48] T) .*": r"\1", "DC": "Dendritic"}
+T_CELLS = BLOOD | {"CD[48] T|other T": "T"}
+_PROTEIN = {"CD[48] T|other T": "T cell", "Mono|DC": "Myeloid", "(B|NK)": r"\1 cell"}
+_PROGENITORS = BLOOD | {"MPP": "HSC", "CMP|LMPP": "CMP/LMPP"}
+LINEAGES = T_CELLS | {
+    "Monocyte(/DC)?|[Mm]acrophage|Dendritic|monocyte|myeloid DC": "Myeloid",
+    "([TB]) cells?": r"\1",
+    "endothelial|Endothelial cells": "Endothelial",
+    "CAF|stellate": "Stromal",
+    "mast": "Mast",
+    "AT[12]|Club|Ciliated|Basal|ductal|acinar|cancer|tuft": "Epithelial",
+}
+_ATLAS = {
+    r"(?i)(cd[48].*|gamma.*)?\bT[ -]cell.*": "T",
+    r"(?i)(pre-|pro-|marginal zone )?B[ -]cell.*": "B",
+    r"(?i)NK[ -]cell.*": "NK",
+    r"(?i)(?!.*plasmacytoid).*(macrophage|monocyte|dendri?tic).+": "Myeloid",
+    r"(?i).*(neutrophil|granulocyte).+": "Neutrophil",
+    r"(?i).*plasma cell.*": "Plasma",
+    r"(?i)mast.+": "Mast",
+    r"(?i).*endothelial.+": "Endothelial",
+    r"(?i).*(stromal|fibroblast|smooth muscle).+": "Stromal",
+    r"(?i)erythro.+": "Erythroid",
+    r"(?i)astro.+": "Astrocyte",
+    r"(?i).*neuron.+": "Neuron",
+    r"(?i)microglia.+": "Microglia",
+    r"(?i)(myelinating )?oligodendrocyte(?! precursor).+": "Oligodendrocyte",
+}
 
 
 def _hao(modality: str) -> ad.AnnData:
-    path = data_folder() / "formats" / "h5mu" / "mudata_0.3_pbmc_mosaic.h5mu"
-    cells = mudata.read_h5ad(path, modality)
-    labels = cells.obs["celltype"].astype(str).replace({"Mono": "monocyte"})
-    return ad.AnnData(cells.X, obs=labels.to_frame(LABELS_KEY), var=cells.var[[]])
+    cells = mudata.read_h5ad(data_folder() / "formats/h5mu/mudata_0.3_pbmc_mosaic.h5mu", modality)
+    return ad.AnnData(cells.X, cells.obs["celltype"].to_frame(LABELS_KEY), cells.var[[]])
 
 
-def _onto_hao(name: str) -> Task:
-    task, cells = load(name), _hao("adt" if name == PROTEIN else "rna")
-    if name == PROTEIN:  # Spell the antibodies as Hao's file does: "CD117(c-kit)" is "cd117".
-        spelled = task.reference.var_names.str.lower().str.replace(r"\(.*", "", regex=True)
-        task.reference.var_names = spelled.str.replace(r"\W", ".", regex=True)
-        task.reference.var_names_make_unique()
-    assay, names = ("protein", _PROTEIN_NAMES) if name == PROTEIN else ("rna", BLOOD)
-    truth = cells.obs[LABELS_KEY]
-    task = replace(task, query=unlabelled(cells), peaks=None, truth=truth, assay=assay)
-    return make.renamed(task, names)
+def read(name: str, names: Names | None = None, *, peaks: bool = False) -> ad.AnnData:
+    """Read a study, or its `peaks`, under shared `names`."""
+    if name.startswith("Hao"):
+        cells = _hao("adt" if "protein" in name else "rna")
+    else:
+        stem, with_, rest = _FILES[name].partition("_with")
+        cells = ad.read_h5ad(data_folder() / f"{stem}{'_peaks' * peaks}{with_}{rest}.h5ad")
+    labels = cells.obs[LABELS_KEY].astype(str)
+    for pattern, new in (names or {}).items():
+        flags = "(?i)" * pattern.startswith("(?i)")
+        labels = labels.str.replace(f"{flags}^(?:{pattern[len(flags) :]})$", new, regex=True)
+    cells.obs[LABELS_KEY] = labels
+    if name == "four technologies":  # The fifth is Baron's.
+        return cells[cells.obs["batch"] != "indrop"].copy()
+    return cells[labels != "endocrine"].copy()  # Three cells of the tumour have no single match.
 
 
-def _from_hao(name: str) -> Task:
-    return make.renamed(replace(load(name), reference=_hao("rna")), BLOOD)
+def _assay(name: str) -> str:
+    return "protein" if "protein" in name else "atac" if name[-4:] in ("ATAC", "ChIP") else "rna"
 
 
-def _crossed(reference: str, query: str) -> Task:
-    return make.renamed(make.other_reference(task_named(query), task_named(reference)), BLOOD)
+def pair(name: str, names: Names | None = None, *, of_peaks: bool = False) -> Task:
+    """Read the task "reference → query". Mouse genes match human ones by letter case."""
+    sides = name.split(" → ")
+    assays = [_assay(side.removesuffix(" with progenitors")) for side in sides]
+    reference, query = (
+        read(side, names, peaks=of_peaks and assay == "atac")
+        for side, assay in zip(sides, assays, strict=True)
+    )
+    peaks = unlabelled(read(sides[1], peaks=True)) if assays[1] == "atac" else None
+    for part in (query, peaks if peaks is not None else query):
+        part.obs_names = [f"query_{row}-1" for row in range(part.n_obs)]  # to hide any pairing
+    orthologs = None
+    if set(sides) == {"Baron", "Baron mouse"}:
+        orthologs = pd.read_csv(data_folder() / "pancreas_human_mouse/orthologs.csv")
+        orthologs = orthologs.iloc[:, [0, 1, 2] if sides[0] == "Baron" else [1, 0, 2]]
+    elif "Hao protein" in sides:  # Hao's file spells "CD117(c-kit)" as "cd117".
+        spelled = reference.var_names.str.lower().str.replace(r"\(.*", "", regex=True)
+        reference.var_names = spelled.str.replace(r"\W", ".", regex=True)
+        reference.var_names_make_unique()
+    elif not of_peaks:
+        for part in (reference, query):
+            part.var_names = ad.utils.make_index_unique(part.var_names.str.upper())
+    roles = zip(("reference", "query"), sides, strict=True)
+    logged = {role: "normalized" for role, side in roles if side in _LOGGED}
+    return Task(
+        reference,
+        unlabelled(query),
+        None if of_peaks else peaks,
+        query.obs[LABELS_KEY].to_numpy(str),
+        *reversed(assays),
+        orthologs,
+        paired=sides[1] == f"{sides[0]} ATAC" and sides[0] != "marrow",
+        genome=_GENOMES.get(sides[1]),
+        setup={"input_scale": logged},
+    )
 
 
-def _reversed(name: str) -> Task:
-    return make.reversed_roles(task_named(name))
+def _of_peaks(name: str, names: Names) -> Task:
+    task = pair(name.replace("peaks", "ATAC"), names, of_peaks=True)
+    genes = {"annotation": data_folder() / "formats/genes/hg19.tsv.gz"}
+    return replace(task, setup=genes if task.assay == "rna" else {})
 
 
-class Entry(NamedTuple):
-    """A task's group in the tables, the studies whose cells it has, and how to read it."""
+def _several(name: str, names: Names) -> Task:
+    """Read "first + second → query". "Baron without gamma" and "Baron's gamma" cut a study."""
+    references, query = name.split(" → ")
+    parts = {}
+    for i, part in enumerate(references.split(" + ")):
+        study, *cut = (
+            part.replace("'s ", " with ").replace(" without ", " with not ").split(" with ")
+        )
+        cells = read(study, names)
+        cells.var_names = ad.utils.make_index_unique(cells.var_names.str.upper())
+        for kind in cut:
+            is_kind = cells.obs[LABELS_KEY] == kind.removeprefix("not ")
+            cells = cells[is_kind != kind.startswith("not ")].copy()
+        parts["reference" + str(i or "")] = cells
+    setup, first = {"reference": list(parts)}, parts.pop("reference")
+    return replace(pair(f"{study} → {query}", names), reference=first, others=parts, setup=setup)
 
-    group: str
-    studies: tuple[str, ...]
-    read: Callable[[], Task]
+
+def _group(read: Callable[..., Task], tasks: Mapping[str, Names]) -> dict[str, Callable[[], Task]]:
+    return {name: partial(read, name, names) for name, names in tasks.items()}
 
 
-def _entry(group: str, studies: str, read: Callable[..., Task], *arguments: str) -> Entry:
-    return Entry(group, tuple(studies.split()), partial(read, *arguments))
+_B_PLASMA, _T_NK = {"B|Plasma": "B/plasma"}, {"T|NK": "T/NK"}
+_CORE = {
+    "snare → snare ATAC": {},
+    "TEA-seq → Granja ATAC": {},
+    "TEA-seq → Granja ATAC with progenitors": {},
+    "3k PBMCs → Granja ATAC": BLOOD,
+    "snare → forebrain ATAC": CLASSES,
+    "snare → SHARE-seq ATAC": CLASSES,
+    "A549 → A549 ATAC": {},
+    "3k PBMCs → multiome ATAC": {},
+    "3k PBMCs → marrow ATAC": MONOCYTES,
+    "TEA-seq → H3K4me3 ChIP": T_CELLS,
+    "sorted brain profiles → forebrain ATAC": NEURONS,
+    "Baron → Baron mouse": {},
+    "CITE-seq → 3k PBMCs": {},
+    "CITE-seq protein → ASAP-seq protein": {},
+    "CEL-seq2 → Drop-seq": {},
+    **{f"Baron → {query}": {} for query in ("Segerstolpe", "Xin", "Wang", "pancreatic tumour")},
+    "Xin → Wang": {},
+    "Tasic → Zeisel": {},
+    "Zeisel → Tasic": {},
+    "hypothalamus → MERFISH": {},
+    "colon tumour → lung tumour": {},
+    "head and neck → colon tumour": {},
+    "colon tumour → colon mucosa": _B_PLASMA,
+    "lung tumour → mouse lung tumour": {},
+    "lung tumour → breast panel": _T_NK,
+    "3k PBMCs → lung Smart-seq2": MONOCYTES,
+    "lung profiles → lung injury": {},
+    "fetal liver profiles → fetal liver": {},
+}
+_HAO = {
+    "CITE-seq → Hao": BLOOD,
+    "TEA-seq → Hao": BLOOD,
+    "CITE-seq protein → Hao protein": _PROTEIN,
+    "Hao → 3k PBMCs": BLOOD,
+    "Hao → Granja ATAC": BLOOD,
+}
+_FURTHER = {
+    "CITE-seq → Granja ATAC": BLOOD,
+    "marrow → Granja ATAC": BLOOD,
+    "hypothalamus → snare ATAC": CLASSES,
+    "sorted brain profiles → snare ATAC": NEURONS,
+    "sorted brain profiles → SHARE-seq ATAC": NEURONS,
+    "mouse atlas profiles → forebrain ATAC": _ATLAS | NEURONS,
+    "Granja ATAC → 3k PBMCs": BLOOD,
+    "forebrain ATAC → snare ATAC": CLASSES,
+    "TEA-seq → 3k PBMCs": BLOOD,
+    "3k PBMCs → CITE-seq": {},
+    "3k PBMCs → marrow": MONOCYTES,
+    "marrow → TEA-seq": BLOOD,
+    "3k PBMCs → mouse lung tumour": T_CELLS,
+    "ASAP-seq protein → CITE-seq protein": {},
+    "Baron mouse → Baron": {},
+    "Baron → four technologies": {},
+    "Segerstolpe → Baron": {},
+    "Wang → Baron mouse": {},
+    "Xin → Segerstolpe": {},
+    "MERFISH → hypothalamus": {},
+    "snare → MERFISH": CLASSES,
+    "sorted brain profiles → snare": NEURONS,
+    "sorted brain profiles → MERFISH": NEURONS,
+    "lung tumour → colon tumour": {},
+    "lung tumour → head and neck": {},
+    "lung tumour → pancreatic tumour": LINEAGES,
+    "lung tumour → marrow": LINEAGES,
+    "colon tumour → melanoma panel": LINEAGES,
+    "colon tumour → breast panel": {"T": "T/NK"},
+    "colon mucosa → lung tumour": _B_PLASMA,
+    "head and neck → lung Smart-seq2": LINEAGES,
+    "head and neck → pancreatic tumour": LINEAGES,
+    "mouse lung tumour → lung tumour": {},
+    "lung profiles → mouse lung tumour": {},
+    "lung profiles → lung tumour": LINEAGES,
+    "mouse atlas profiles → mouse lung tumour": _ATLAS,
+}
+_WRONG_TISSUE = [
+    *("snare → 3k PBMCs", "CITE-seq → Baron mouse", "snare → Granja ATAC", "TEA-seq → snare ATAC"),
+    *("Baron → Granja ATAC", "TEA-seq → Tasic", "Tasic → pancreatic tumour", "Xin → snare"),
+    *("CITE-seq → forebrain ATAC", "TEA-seq → A549 ATAC", "Baron → snare ATAC"),
+]
+_PEAKS = {
+    "snare peaks → forebrain peaks": CLASSES,
+    "forebrain peaks → snare peaks": CLASSES,
+    "forebrain peaks → SHARE-seq peaks": CLASSES,
+    "Granja peaks with progenitors → Buenrostro peaks": _PROGENITORS,
+    "Granja peaks with progenitors → 3k PBMCs": _PROGENITORS,
+}
+_SEVERAL = {
+    "Baron + Xin → Segerstolpe": {},
+    "Segerstolpe + Wang → Baron": {},
+    "Baron without gamma + Segerstolpe without delta → Xin": {},
+    "Baron without gamma + Wang without gamma + Xin's gamma → Segerstolpe": {},
+    "CITE-seq + TEA-seq → 3k PBMCs": BLOOD,
+    "CITE-seq + TEA-seq → Granja ATAC": BLOOD,
+}
+GROUPS: dict[str, dict[str, Callable[[], Task]]] = {
+    "core": _group(pair, _CORE),
+    "Hao": _group(pair, _HAO),
+    "further": _group(pair, _FURTHER),
+    "wrong tissue": _group(pair, dict.fromkeys(_WRONG_TISSUE, {})),  # noqa: RUF024
+    "peaks": _group(_of_peaks, _PEAKS),
+    "several": _group(_several, _SEVERAL),
+    "bridge": bridges.tasks(pair),
+}
+GROUP_OF = {name: group for group, tasks in GROUPS.items() for name in tasks}
+
+SNARE, TEASEQ = "snare → snare ATAC", "TEA-seq → Granja ATAC"
+PANCREAS, CITESEQ = "Baron → Baron mouse", "CITE-seq → 3k PBMCs"
+PROTEIN, MERFISH = "CITE-seq protein → ASAP-seq protein", "hypothalamus → MERFISH"
+#: The tasks whose counts are raw on both sides, and that are large enough to vary in any way.
+LARGE = (SNARE, TEASEQ, PANCREAS, CITESEQ, PROTEIN)
 
 
-def _files(group: str, studies: str, folder: str, reference: str, query: str) -> Entry:
-    return _entry(group, studies, _pair, f"{folder}/{reference}", f"{folder}/{query}")
+def _of_common_type(
+    change: Callable[[Task, list[str]], Task], task: Task, seed: int
+) -> Task | None:
+    """Apply a change to one common type, if there is one and the reference has two others."""
+    types = vary.common_type(task, seed)
+    return change(task, types) if types and len(set(task.labels)) > 2 else None
 
 
-SIX, HAO, ELEVEN, FURTHER, WRONG = "six", "Hao", "eleven", "further", "wrong tissue"
-_INTERNEURONS = "interneurons_zeisel_tasic"
-TASKS = {
-    SNARE: _entry(SIX, "Chen", load, SNARE),
-    TEASEQ: _entry(SIX, "Swanson Granja", load, TEASEQ),
-    PANCREAS: _entry(SIX, "Baron", load, PANCREAS),
-    CITESEQ: _entry(SIX, "Wang2020 3k", load, CITESEQ),
-    PROTEIN: _entry(SIX, "Mimitou", load, PROTEIN),
-    MIXOLOGY: _entry(SIX, "Tian", load, MIXOLOGY),
-    "citeseq's RNA → Hao's RNA": _entry(HAO, "Wang2020 Hao", _onto_hao, CITESEQ),
-    "teaseq's RNA → Hao's RNA": _entry(HAO, "Swanson Hao", _onto_hao, TEASEQ),
-    "CITE-seq protein → Hao's protein": _entry(HAO, "Mimitou Hao", _onto_hao, PROTEIN),
-    "Hao's RNA → 3k PBMCs": _entry(HAO, "Hao 3k", _from_hao, CITESEQ),
-    "Hao's RNA → bone marrow ATAC": _entry(HAO, "Hao Granja", _from_hao, TEASEQ),
-    **{
-        f"Baron → {name}": _entry(ELEVEN, f"Baron {name}", _pair, _BARON, file)
-        for name in ("Segerstolpe", "Xin", "Wang")
-        for file in [f"pancreas_labs/{name.lower()}"]
-    },
-    "Xin → Wang": _files(ELEVEN, "Xin Wang", "pancreas_labs", "xin", "wang"),
-    "Baron → tumour": _entry(ELEVEN, "Baron Moncada", _tumour),
-    "Tasic → Zeisel": _files(ELEVEN, "Tasic Zeisel", _INTERNEURONS, "tasic", "zeisel"),
-    "Zeisel → Tasic": _files(ELEVEN, "Tasic Zeisel", _INTERNEURONS, "zeisel", "tasic"),
-    "RNA → MERFISH": _files(ELEVEN, "Moffitt", "merfish_hypothalamus", "reference", "query"),
-    "snare → forebrain ATAC": _entry(ELEVEN, "Chen Preissl", _brain, "forebrain_atac"),
-    "snare → SHARE-seq ATAC": _entry(ELEVEN, "Chen Ma", _brain, "shareseq_brain_atac"),
-    "A549 RNA → ATAC": _files(ELEVEN, "Cao", "scicar_a549", "rna", "atac"),
-    PROGENITORS: _entry(FURTHER, "Swanson Granja", load, PROGENITORS),
-    "citeseq's RNA → bone marrow ATAC": _entry(
-        FURTHER, "Wang2020 Granja", _crossed, CITESEQ, TEASEQ
+class Variation(NamedTuple):
+    """A change, given a task and a seed, and the tasks that it applies to."""
+
+    change: Callable[[Task, int], Task | None]
+    tasks: tuple[str, ...] = tuple(_CORE)
+
+
+VARIATIONS = {
+    "whole": Variation(lambda task, _: task, tuple(GROUP_OF)),
+    "all cells": Variation(lambda task, _: task, (*LARGE, MERFISH)),
+    "sorted": Variation(partial(_of_common_type, vary.only_types)),
+    "type missing": Variation(partial(_of_common_type, vary.missing_types)),
+    "80% missing": Variation(partial(_of_common_type, vary.dominated)),
+    "all missing": Variation(partial(_of_common_type, vary.only_missing_types)),
+    "reweighted": Variation(vary.reweighted),
+    "300 cells": Variation(lambda task, seed: vary.at_most(task, 300, seed), (*LARGE, MERFISH)),
+    "bulk reference": Variation(lambda task, _: vary.bulk_reference(task), (*LARGE, MERFISH)),
+    "a third of the counts": Variation(lambda task, _: vary.thinned(task, 1 / 3), LARGE),
+    "a fifth mislabelled": Variation(lambda task, _: vary.shuffled_labels(task, 0.2), LARGE),
+    "six samples": Variation(lambda task, _: vary.six_samples(task), LARGE),
+    "5% given labels": Variation(lambda task, _: vary.with_given_labels(task, 0.05), LARGE),
+    "random subtypes": Variation(lambda task, _: vary.random_subtypes(task), LARGE),
+    "genes shuffled": Variation(
+        lambda task, _: vary.shuffled_genes(task), (SNARE, TEASEQ, CITESEQ)
     ),
-    "teaseq's RNA → 3k PBMCs": _entry(FURTHER, "Swanson 3k", _crossed, TEASEQ, CITESEQ),
-    "Baron → four technologies": _entry(FURTHER, "Baron Segerstolpe", _other_technologies),
-    "mouse → human pancreas": _entry(FURTHER, "Baron", _reversed, PANCREAS),
-    "3k PBMCs → citeseq's RNA": _entry(FURTHER, "Wang2020 3k", _reversed, CITESEQ),
-    "ASAP-seq → CITE-seq protein": _entry(FURTHER, "Mimitou", _reversed, PROTEIN),
-    "MERFISH → RNA": _entry(FURTHER, "Moffitt", _reversed, "RNA → MERFISH"),
-    "simulated ATAC": _entry(FURTHER, "simulated", simulated),
-    "simulated ATAC, few cells": _entry(
-        FURTHER, "simulated", partial(simulated, n_reference=400, n_query=400, n_types=4, seed=7)
-    ),
-    "pancreas → blood RNA": _entry(WRONG, "Baron 3k", _crossed, PANCREAS, CITESEQ),
-    "cortex → blood RNA": _entry(WRONG, "Chen 3k", _crossed, SNARE, CITESEQ),
-    "blood → pancreas RNA": _entry(WRONG, "Wang2020 Baron", _crossed, CITESEQ, PANCREAS),
-    "cortex → blood ATAC": _entry(WRONG, "Chen Granja", _crossed, SNARE, TEASEQ),
-    "blood → cortex ATAC": _entry(WRONG, "Swanson Chen", _crossed, TEASEQ, SNARE),
-    "pancreas → blood ATAC": _entry(WRONG, "Baron Granja", _crossed, PANCREAS, TEASEQ),
-    "blood → interneurons": _entry(WRONG, "Swanson Tasic", _crossed, TEASEQ, "Zeisel → Tasic"),
-    "interneurons → tumour": _entry(
-        WRONG, "Tasic Moncada", _crossed, "Tasic → Zeisel", "Baron → tumour"
-    ),
-    "blood → forebrain ATAC": _entry(
-        WRONG, "Wang2020 Preissl", _crossed, CITESEQ, "snare → forebrain ATAC"
-    ),
-    "blood → cell lines": _entry(WRONG, "Swanson Cao", _crossed, TEASEQ, "A549 RNA → ATAC"),
-    "pancreas → cortex ATAC": _entry(WRONG, "Baron Chen", _crossed, PANCREAS, SNARE),
+    "no peaks": Variation(lambda task, _: replace(task, peaks=None), (SNARE, TEASEQ)),
+    "empty droplets": Variation(lambda task, _: vary.with_droplets(task), (PANCREAS, CITESEQ)),
+    "100 genes": Variation(lambda task, _: vary.panel(task, 100), (CITESEQ, "Tasic → Zeisel")),
 }
 
 
-@lru_cache(3)
+@lru_cache(2)
 def task_named(name: str) -> Task:
-    """Read one of `TASKS`."""
-    task = replace(TASKS[name].read(), name=name)
-    if TASKS[name].group == WRONG:
-        task = make.at_most(task, MAX_CELLS)
-    if name == "pancreas → blood RNA":  # The pancreas has a few T cells and macrophages.
-        names = {"CD4 T": "T cell", "CD8 T": "T cell", "monocyte": "macrophage"}
-        return make.renamed(task, names)
-    return task
+    """Read a task whole."""
+    return GROUPS[GROUP_OF[name]][name]()
 
 
 class Trial(NamedTuple):
-    """One task, whole or in one variation."""
+    """One task in one variation. The seed draws the variation, and seeds the method."""
 
     task: str
-    variation: str = "whole"
-    #: The seed of the variation, or the types or the number of genes that it is about.
-    detail: str = ""
-    change: Callable[[Task], Task] | None = None
+    variation: str
+    seed: int
 
-    def read(self) -> Task:
-        """Give the data."""
+    def read(self) -> Task | None:
+        """Give the data, or None if the task cannot be varied in this way."""
         task = task_named(self.task)
-        return task if self.change is None else make.at_most(self.change(task), MAX_CELLS)
+        if self.variation != "all cells" and GROUP_OF[self.task] != "bridge":
+            task = vary.at_most(task, MAX_CELLS, self.seed)
+        return VARIATIONS[self.variation].change(task, self.seed)
 
 
-def _seeded(name: str, seed: int) -> Iterator[Trial]:
-    def drawn(change: Callable[[Task, list[str]], Task], n: int) -> Callable[[Task], Task]:
-        return lambda task: change(task, make.draw_types(task, n, seed))
-
-    changes = {
-        "300 cells": partial(make.at_most, n_cells=300, seed=seed),
-        "reweighted": partial(make.reweighted, seed=seed),
-        "one type": drawn(make.only_types, 1),
-        "two types": drawn(make.only_types, 2),
-        "type missing": drawn(make.missing_types, 1),
-    }
-    if seed == 0:
-        changes["one missing type"] = drawn(make.only_missing_types, 1)
-        changes["genes shuffled"] = lambda task: make.shuffled_genes(make.at_most(task, 1_000))
-    return (Trial(name, variation, str(seed), change) for variation, change in changes.items())
-
-
-def _special() -> Iterator[Trial]:
-    for name, lineages in LINEAGES.items():
-        for lineage, types in lineages.items():
-            yield Trial(name, "sorted lineage", lineage, partial(make.only_types, types=types))
-            yield Trial(name, "lineage missing", lineage, partial(make.missing_types, types=types))
-            yield Trial(name, "80% novel", lineage, partial(make.dominated, types=types))
-    for name, kind in [(TEASEQ, "CD4 T naive"), (TEASEQ, "CD8 T memory"), (CITESEQ, "CD8 T")]:
-        yield Trial(name, "sorted subtype", kind, partial(make.only_types, types=[kind]))
-    for name in (SNARE, TEASEQ, PANCREAS, CITESEQ, PROTEIN, MIXOLOGY, "Tasic → Zeisel"):
-        yield Trial(name, "random subtypes", change=make.random_subtypes)
-    for name in (CITESEQ, "Baron → tumour", "Baron → Segerstolpe", "Tasic → Zeisel"):
-        for n in (20, 100, 500):
-            yield Trial(name, "panel", str(n), partial(make.panel, n_genes=n))
-    for name in (SNARE, TEASEQ, PANCREAS, CITESEQ, "Baron → Segerstolpe", "RNA → MERFISH"):
-        yield Trial(name, "bulk reference", change=make.bulk_reference)
-    for name in (SNARE, TEASEQ, CITESEQ, "snare → SHARE-seq ATAC", "simulated ATAC"):
-        yield Trial(name, "a third of the counts", change=partial(make.thinned, dropped=2 / 3))
-
-
-def trials(seeds: tuple[int, ...] = (0, 1)) -> list[Trial]:
+def trials(seeds: list[int]) -> Iterator[Trial]:
     """List the suite, with the trials of one task together."""
-    found = [Trial(name) for name in TASKS]
-    for name, entry in TASKS.items():
-        if entry.group != WRONG:
-            found += [trial for seed in seeds for trial in _seeded(name, seed)]
-    return sorted([*found, *_special()], key=lambda trial: list(TASKS).index(trial.task))
-
-
-_queue: list[Trial] = []
-
-
-def _apply(function: Callable[[Trial], Any], position: int) -> Any:
-    return function(_queue[position])
-
-
-def map_trials(function: Callable[[Trial], Any], chosen: list[Trial], jobs: int) -> Iterator[Any]:
-    """Apply a function to each trial, in order. The workers inherit them: they do not pickle."""
-    _queue[:] = chosen
-    with get_context("fork").Pool(jobs) as pool:
-        yield from pool.imap(partial(_apply, function), range(len(chosen)), chunksize=4)
+    for task in GROUP_OF:
+        for name, variation in VARIATIONS.items():
+            if task in variation.tasks:
+                yield from (Trial(task, name, seed) for seed in seeds)

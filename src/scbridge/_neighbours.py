@@ -17,6 +17,12 @@ def nearest(cells: Any, among: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
     return search.fit(among).kneighbors(cells)
 
 
+def neighbours_in_sample(points: np.ndarray, k: int, sample: int, seed: int) -> np.ndarray:
+    """Give the rows of each point's `k` nearest others, among a `sample` of so many points."""
+    among = np.random.default_rng(seed).permutation(len(points))[:sample]
+    return among[nearest(points, points[among], k + 1)[1][:, min(1, len(among) - 1) :]]
+
+
 def links(columns: np.ndarray, n_columns: int) -> sparse.csr_matrix:
     """Link each row to its `columns`."""
     starts = np.arange(len(columns) + 1) * columns.shape[1]

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
-from scipy.special import softmax
-
-from scbridge import _linalg as linalg
 from scbridge._mapping.batches import correct_batches
 from scbridge._mapping.confidence import spread_doubt
 from scbridge._mapping.groups import find_splits
 from scbridge._mapping.revision import revise, with_given
+from scipy import sparse
+from scipy.special import softmax
+
+from scbridge import _linalg as linalg
 from scbridge._predictor import Cells, steps
 from scbridge.models.gcnsc._blend import blend
 from scbridge.reference._space import Space

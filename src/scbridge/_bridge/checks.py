@@ -49,8 +49,8 @@ def refuse_unrelated(own: np.ndarray, rna: np.ndarray, points: np.ndarray, names
         )
 
 
-def refuse_partly_false(logits: np.ndarray, calls: np.ndarray, names: str) -> None:
-    """Refuse if many `calls` from RNA are unrelated even to the clearest of held-out `logits`.
+def false_share(logits: np.ndarray, calls: np.ndarray, names: str) -> float:
+    """Estimate the share of RNA `calls` that are unrelated to `logits`, and refuse a large one.
 
     Weak signal flattens all the logits, which a temperature takes up. False pairs do not.
     """
@@ -67,3 +67,4 @@ def refuse_partly_false(logits: np.ndarray, calls: np.ndarray, names: str) -> No
             f"About {false[fits.argmax()]:.0%} of the cells of {names} that share a name do not "
             f"seem to be the same nuclei: their types are clear, and unrelated. {_NEXT_STEP}"
         )
+    return float(false[fits.argmax()])

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scbridge import _linalg as linalg
-from scbridge._bridge.checks import SURE, are_linked, refuse_unrelated
+from scbridge._bridge.checks import SURE, are_linked, false_share, refuse_unrelated
 from scbridge._checks import InputError
 from scbridge._data.counts import Counts
 from scbridge._data.log import logger
 from scbridge._data.reader import Reader
 from scbridge._data.sampling import sample_query
-from scbridge._mapping import Mapped, MappingSettings, map_query
+from scbridge._mapping import Mapped, map_query
+from scbridge._mapping.outputs import outputs
+from scbridge._naming import NamingSettings
 from scbridge._predictor import Cells, Predictor, steps
 from scbridge.reference._profiles import Profiles
 
@@ -46,7 +48,7 @@ class Partner:
         reference: Profiles,
         reader: Reader,
         usable: np.ndarray,
-        settings: MappingSettings,
+        settings: NamingSettings,
         max_cells: int,
         seed: int,
     ) -> "Partner":
@@ -55,21 +57,21 @@ class Partner:
         counts, _ = sample_query(reader, max_cells, seed)
         counts = replace(counts, labels=np.full(len(counts), -1))
         rna = map_query(reference, counts, reader.source, reader.present, usable, settings, seed)
-        outputs, n_types = rna.trust.outputs(rna.logits), len(reference.sizes)
-        chances = outputs["probabilities"] * (
+        found, n_types = outputs(rna, rna.logits), len(reference.sizes)
+        chances = found["probabilities"] * (
             (1 - _WRONG_LABELS) * steps.LABELS + _WRONG_LABELS / n_types
         )
-        novelty = outputs["novelty"] * (1 - steps.row_sum(steps.LABELS))
-        outputs |= {
+        novelty = found["novelty"] * (1 - steps.row_sum(steps.LABELS))
+        found |= {
             "probabilities": chances / steps.row_sum(chances),
             "novelty": novelty,
             "known": 1 - novelty,
             "latent": rna.latent,
         }
-        return cls(reader, Predictor(outputs), rna.trust.failed)
+        return cls(reader, Predictor(found), rna.failed)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pairs:
     """What the RNA says of those of a query's fitted cells that have it."""
 
@@ -78,22 +80,26 @@ class Pairs:
     names: str
     #: Their positions among the fitted cells.
     rows: np.ndarray
-    #: Pairs × types: the confidence of the RNA's call, in that type's column.
-    votes: np.ndarray
-    novelty: np.ndarray
+    #: Pairs × (types + 1): the RNA's probabilities, the last for "none of these".
+    chances: np.ndarray
     #: Where the RNA puts them in the reference's own space.
     latent: np.ndarray
     #: Whether one assay predicts the other, without which the pairs can teach nothing.
     linked: bool
-    #: Whether most of the RNA's calls are expected to be right, so that it can judge the query's.
-    leads: bool
     #: Whether the RNA has a say at all.
     used: bool
+    #: The estimated share of pairs whose two halves are not of one nucleus.
+    false_share: float = 0.0
+
+    @property
+    def calls(self) -> np.ndarray:
+        """The RNA's best matches."""
+        return self.chances[:, :-1].argmax(axis=1)
 
     @property
     def sure(self) -> np.ndarray:
         """Which pairs have a confident call from their RNA."""
-        return self.votes.max(axis=1) >= SURE
+        return self.chances[:, :-1].max(axis=1) >= SURE
 
     @classmethod
     def of(cls, query: Mapped, partner: Partner, partner_rows: np.ndarray) -> "Pairs":
@@ -109,30 +115,22 @@ class Pairs:
         found = partner.predictor(Cells.of(counts, n_types, partner.reader.present))
         found = {name: values[~counts.empty] for name, values in found.items()}
         chances, rows = found["probabilities"] * found["known"], rows[~counts.empty]
-        calls = linalg.one_hot(chances.argmax(axis=1), n_types)
 
-        own = query.trust.outputs(query.logits)
-        own = query.cells.compute({"": own["probabilities"] * own["known"]})[""][rows]
-        points = query.cells[query.structure][rows]
+        own, points = query.named.chances[rows, :-1], query.named.view.structure[rows]
         refuse_unrelated(own, chances, points, names)
         if (batches := query.counts.batches) is not None:
             for batch in np.unique(batches[rows]):
                 part, where = batches[rows] == batch, f"{names} in batch {str(batch)!r}"
                 refuse_unrelated(own[part], chances[part], points[part], where)
+        calls = linalg.one_hot(chances.argmax(axis=1), n_types)
         linked = not partner.failed and are_linked(points, calls)
-        votes = chances * calls
-        leads = bool(votes.sum() > len(rows) / 2)
-        used = bool(linked or leads or votes.sum() > own.max(axis=1).sum())
+        used = linked or chances.max(axis=1).mean() > min(own.max(axis=1).mean(), 0.5)
         if not used:
             logger.warning(f"The pairs of {names} are not used: their RNA tells too little.")
-        return cls(
-            partner,
-            names,
-            rows,
-            votes,
-            found["novelty"][:, 0],
-            found["latent"],
-            linked,
-            leads,
-            used,
-        )
+        chances = np.hstack([chances, found["novelty"]])
+        return cls(partner, names, rows, chances, found["latent"], linked, bool(used))
+
+    def checked(self, taught: Mapped) -> "Pairs":
+        """Judge the pairs by a query that they have `taught`, where no cell saw its own RNA."""
+        logits = np.log(taught.named.chances[self.rows[self.sure], :-1] + linalg.TINY)
+        return replace(self, false_share=false_share(logits, self.calls[self.sure], self.names))

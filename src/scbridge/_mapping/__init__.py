@@ -1,9 +1,5 @@
-"""One query against a reference: its structure, its labels, and how far to trust them.
-
-Nothing here uses a network, and nothing depends on any other query.
-"""
+"""One query against a reference: what the namer makes of it, as steps for a model to use."""
 
 from scbridge._mapping.mapped import Mapped, map_query
-from scbridge._mapping.settings import MappingSettings
 
-__all__ = ["Mapped", "MappingSettings", "map_query"]
+__all__ = ["Mapped", "map_query"]

@@ -1,97 +1,110 @@
-"""Mapping one query, from its counts to four opinions and their consensus."""
+"""Mapping one query, from its counts to the namer's answers and the steps that give them again."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from scbridge._checks import InputError
 from scbridge._data.counts import Counts
 from scbridge._data.layout import Source
-from scbridge._mapping.batches import correct_batches
-from scbridge._mapping.classifier import classify
-from scbridge._mapping.clusters import Clusters
-from scbridge._mapping.comparison import Comparison
+from scbridge._linalg import TINY, one_hot
+from scbridge._mapping import pupil, view
 from scbridge._mapping.placement import place
-from scbridge._mapping.residual import fit_residual
-from scbridge._mapping.revision import revise, with_given
-from scbridge._mapping.settings import MappingSettings
-from scbridge._mapping.trust import Trust
-from scbridge._mapping.view import Scorer
+from scbridge._moments import column_moments
+from scbridge._naming import Named, NamingSettings, name_cells
+from scbridge._naming.groups import Groups
+from scbridge._naming.settings import MIN_CONFIDENCE
 from scbridge._predictor import Cells, Step, steps
 from scbridge.reference._profiles import Profiles
 
-_BATCH_PASSES = 2
+_MIN_GENES = 3
 
 
-class _Labelling:
-    """The opinions on a query's cells, under one correction of its batches."""
-
-    def __init__(
-        self,
-        reference: Profiles,
-        scorer: Scorer,
-        corrected: Step,
-        labels: np.ndarray,
-        assay: str,
-        settings: MappingSettings,
-        seed: int,
-    ) -> None:
-        cells, self.view = scorer.cells, scorer.view(corrected)
-        view, centroids = self.view, scorer.projection.centroids
-        self.clusters = clusters = Clusters(scorer, view.structure, settings.max_clusters, seed)
-        self.comparison = Comparison(reference, scorer, clusters, assay)
-        self.placement = place(cells[view.scores], centroids, clusters, self.comparison, settings)
-        aligned = self.placement.aligned(view.scores, scorer.n_scores)
-        self.latent = steps.join(aligned, 1) @ scorer.projection.to_latent
-        placed = self.placement.log_likelihood(view.scores)
-        profiles = clusters.nearness @ self.placement.opinion
-        prior = settings.share_weight * np.log(self.placement.shares + 1e-4)
-        types = cells[steps.softmax(placed + profiles + prior)]
-        classified = classify(reference, self.latent, cells[self.latent], types, seed)
-        #: What each cell's own genes say, as log-likelihoods.
-        self.opinions = {"placement": placed, "classifier": classified}
-        verdict = (
-            settings.placement_weight * placed + settings.classifier_weight * classified + profiles
-        )
-        self.anchor, self.logits = settings.anchor_weight * verdict, verdict + prior
-        if settings.n_revisions:
-            first = cells[steps.softmax(self.logits)]
-            slopes, intercepts = revise(
-                cells[view.own], first, cells[self.anchor], labels, settings.n_revisions
-            )
-            self.logits = view.own @ slopes + intercepts + self.anchor
-        self.probabilities = with_given(cells[steps.softmax(self.logits)], labels)
-
-
-@dataclass
+@dataclass(frozen=True)
 class Mapped:
     """A query as the models get it. `cells` evaluates each step on the cells that were fitted."""
 
+    reference: Profiles
     source: Source
     counts: Counts
-    cells: Cells
-    #: Which of the reference's genes it has.
-    present: np.ndarray
-    scorer: Scorer
-    #: Its own PCA or LSI; the same beside its scores on the types' genes; and where those genes
-    #: put it in the reference's own space.
-    structure: Step
-    own: Step
-    latent: Step
-    #: The reference's verdict, which a revision adds to its own, and the consensus, as logits.
-    anchor: Step
-    logits: Step
-    #: The consensus for the fitted cells, with given labels certain.
-    probabilities: np.ndarray
-    trust: Trust
-    #: What the structure leaves unexplained of each cell's genes.
-    residual: Step
     #: The given labels. Those of new types are -1 in `counts`, since no model can learn them.
     given: np.ndarray
+    cells: Cells
+    #: Which of the reference's genes it has, and which of those are compared.
+    present: np.ndarray
+    used: np.ndarray
+    named: Named
+    viewed: view.Viewed
+
+    @property
+    def settings(self) -> NamingSettings:
+        """The settings that it was named with."""
+        return self.named.viewing.settings
+
+    @property
+    def structure(self) -> Step:
+        """Its own PCA or LSI."""
+        return self.viewed.structure
+
+    @cached_property
+    def own(self) -> Step:
+        """The structure, and beside it the scores on the types' genes."""
+        return steps.join(self.structure, *self.viewed.scores)
+
+    @cached_property
+    def nearness(self) -> Step:
+        """Cells × clusters weights, by which a cell takes on what is known of nearby clusters."""
+        return pupil.nearness(
+            self.structure, self.named.view.structure, self.named.clusters.clusters
+        )
+
+    @cached_property
+    def logits(self) -> Step:
+        """Cells × (types + 1): a linear copy of the namer, which a model's network improves."""
+        depth = steps.log1p(steps.DETECTED) - self.named.view.depth.mean()
+        features = steps.join(self.own, depth, self.nearness)
+        return features @ pupil.learn(
+            self.cells[features], self.named.chances, self.settings.pupil_steps
+        )
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """The fitted cells' types, if the reference has them. Given ones are certain."""
+        chances, labels = self.named.chances[:, :-1] + TINY, self.counts.labels
+        chances = chances / chances.sum(axis=1, keepdims=True)
+        return np.where(labels[:, None] >= 0, one_hot(labels, chances.shape[1]), chances)
+
+    @cached_property
+    def latent(self) -> Step:
+        """Where its genes put it in the reference's own space."""
+        genes = np.flatnonzero(self.used)
+        return place(self.reference, genes, self.named, self.viewed, self.probabilities)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """Its clusters, joined where they touch and share a name."""
+        named = self.named
+        return Groups.of(
+            named.view.structure, named.clusters.clusters, named.chances, self.settings
+        )
+
+    @property
+    def cell_groups(self) -> np.ndarray:
+        """The group of each fitted cell."""
+        return self.groups.of_clusters[self.named.clusters.clusters]
+
+    @property
+    def failed(self) -> bool:
+        """Whether most cells are likely of none of the types, and hardly any surely of one."""
+        chances = self.named.chances
+        sure = chances[:, :-1].max(axis=1) >= MIN_CONFIDENCE
+        return bool(chances[:, -1].mean() > 0.5 and sure.mean() < self.settings.failed_share)
 
     @property
     def familiar(self) -> np.ndarray:
         """Which fitted cells to learn from: those likely of a known type, or all if none is."""
-        familiar = (self.cells[self.trust.novelty][:, 0] < 0.5) | (self.counts.labels >= 0)
+        familiar = (self.named.chances[:, -1] < 0.5) | (self.counts.labels >= 0)
         familiar &= self.given == self.counts.labels
         return familiar | ~familiar.any()
 
@@ -102,48 +115,28 @@ def map_query(
     source: Source,
     present: np.ndarray,
     usable: np.ndarray,
-    settings: MappingSettings,
+    settings: NamingSettings,
     seed: int,
 ) -> Mapped:
     """Map non-empty cells that have the `present` genes, of which the `usable` are compared."""
-    given = counts.labels
-    counts = replace(counts, labels=np.where(given < len(reference.sizes), given, -1))
-    scorer = Scorer(reference, counts, source, present, usable, settings, seed)
-
-    def label(corrected: Step) -> _Labelling:
-        return _Labelling(
-            reference, scorer, corrected, counts.labels, source.assay, settings, seed
+    given, n_types = counts.labels, len(reference.sizes)
+    counts = replace(counts, labels=np.where(given < n_types, given, -1))
+    cells = Cells.of(counts, n_types, present)
+    values = view.normalization(reference, counts, source, present)
+    normalized = view.as_normalized(cells, values, counts)
+    varies = column_moments(normalized.values)[1] > 0
+    used = usable & varies & (np.ptp(reference.means, axis=0) > 0)
+    if len(genes := np.flatnonzero(used)) < _MIN_GENES:
+        raise InputError(
+            f"Only {len(genes)} genes vary both in modality {source.modality!r} and between "
+            "the reference's types, too few to compare them. Keep more genes in both."
         )
-
-    found = label(scorer.centred)
-    if counts.batches is not None and len(set(counts.batches)) > 1:
-        for _ in range(_BATCH_PASSES):  # the types and the shifts each need the other
-            types = found.probabilities
-            found = label(correct_batches(scorer.cells, scorer.centred, types, counts.batches))
-    view = found.view
-    trust = Trust(
-        reference,
-        scorer,
-        found.clusters,
-        found.comparison,
-        structure=view.structure,
-        opinions=found.opinions,
-        consensus=steps.softmax(found.logits),
-        settings=settings,
+    types, hints = (
+        view.as_types(reference, genes, settings.n_axes),
+        one_hot(counts.labels, n_types + 1),
     )
-    return Mapped(
-        source,
-        counts,
-        scorer.cells,
-        present,
-        scorer,
-        view.structure,
-        view.own,
-        found.latent,
-        found.anchor,
-        found.logits,
-        found.probabilities,
-        trust,
-        fit_residual(scorer, view.structure, counts.batches, seed),
-        given,
+    named = name_cells(
+        normalized, types, genes, hints, settings, seed, chromatin=source.assay == "atac"
     )
+    viewed = view.Viewed.of(named.viewing, cells, values, counts)
+    return Mapped(reference, source, counts, given, cells, present, used, named, viewed)

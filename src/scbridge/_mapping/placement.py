@@ -1,93 +1,52 @@
-"""The second opinion: where each cell lies among the reference's types.
-
-Each gene has an unknown offset between the assays, so a query can only be centred on its own mean,
-and that mean depends on which types it holds. Expectation-maximisation fits the mix. It can settle
-on a wrong one, so the profiles' opinion holds it in place, and it starts twice: from the profiles
-as they are, which suits a sorted sample, and from their differences, which no bias of the assay
-can mislead. The fit that explains more of both is kept.
-"""
-
-from dataclasses import dataclass
+"""Where a query's genes put its cells in the reference's own space, to start an embedding."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import softmax
 
+from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
-from scbridge._mapping.clusters import Clusters
-from scbridge._mapping.comparison import Comparison
-from scbridge._mapping.settings import MappingSettings
-from scbridge._predictor import Step
-
-_CELLS, _STEPS = 2_000, 10
-#: How sharply the profiles' opinion picks the first labels.
-_START = 10.0
+from scbridge._mapping.view import Viewed
+from scbridge._naming import Named
+from scbridge._naming.gene_network import FLOOR
+from scbridge._predictor import Step, steps
+from scbridge.reference._profiles import Profiles
 
 
-@dataclass
-class Placement:
-    """A query's centred scores are about ``gain * (centroid - shares @ centroids)``."""
+def _to_latent(
+    reference: Profiles, genes: np.ndarray, loadings: np.ndarray, centroids: np.ndarray
+) -> np.ndarray:
+    """Regress the reference cells' places on their scores, and on a last column of ones.
 
-    centroids: np.ndarray
-    shares: np.ndarray
-    gain: float
-    variance: float
-    #: Clusters × types: the profiles' opinion, as log odds.
-    opinion: np.ndarray
-
-    def log_likelihood(self, scores: Step) -> Step:
-        """Give cells × types log-likelihoods, up to a constant for each cell."""
-        centres = self.gain * (self.centroids - self.shares @ self.centroids)
-        fit = scores[:, : centres.shape[1]] @ (centres.T / self.variance)
-        return fit - (centres**2).sum(axis=1) / (2 * self.variance)
-
-    def aligned(self, scores: Step, width: int) -> Step:
-        """Give the cells' places in the projection, whose `width` includes axes within types."""
-        origin = np.pad(self.shares @ self.centroids, (0, width - self.centroids.shape[1]))
-        return scores / self.gain + origin
-
-
-def _fit(
-    scores: np.ndarray,
-    centroids: np.ndarray,
-    clusters: Clusters,
-    comparison: Comparison,
-    settings: MappingSettings,
-    cosines: np.ndarray,
-) -> tuple[float, Placement]:
-    """Start from clusters × types `cosines`, and say how much of the profiles the end explains."""
-    rows = slice(None, None, max(1, len(scores) // _CELLS))
-    scores = scores[rows, : centroids.shape[1]].astype(np.float64)
-    codes, members = clusters.codes[rows], clusters.members[rows]
-    types = softmax(_START * comparison.opinion(cosines), axis=1)
-    chances = types[codes]
-    for _ in range(_STEPS):
-        shares = chances.mean(axis=0)
-        offsets = centroids - shares @ centroids
-        spread = len(scores) * shares @ (offsets**2).sum(axis=1) + TINY
-        gain = max((chances.T @ scores * offsets).sum() / spread, comparison.min_gain, TINY)
-        distances = cdist(scores, gain * offsets, "sqeuclidean")
-        variance = (chances * distances).sum() / scores.size + TINY
-        # The more one type prevails, the less the cells' arrangement can tell which it is.
-        weight = settings.profile_weight * shares @ shares
-        opinion = weight * comparison.opinion(comparison.cosines(types, settings.offset_share))
-        prior = settings.share_weight * np.log(shares + 1e-4)
-        chances = softmax(opinion[codes] + prior - distances / (2 * variance), axis=1)
-        types = (members.T @ chances + TINY * types) / (members.sum(axis=0)[:, None] + TINY)
-    found = Placement(centroids, shares, float(gain), float(variance), opinion)
-    return comparison.explained(types), found
+    The kept cells give the variation that genes share, and the genes' own noise is added to it.
+    """
+    axes, sizes = reference.axes[:, genes], reference.sizes
+    offsets = reference.latent - reference.centroids[reference.labels]
+    shared = (offsets.T @ offsets / len(offsets) @ axes * axes).sum(axis=0)
+    own = np.maximum(sizes @ reference.variances[:, genes] / sizes.sum() - shared, 0)
+    scores = centroids[reference.labels] + offsets @ (axes @ loadings)
+    design = np.column_stack([scores, np.ones(len(scores))])
+    gram = design.T @ design / len(design) + np.pad((loadings.T * own) @ loadings, (0, 1))
+    return np.linalg.lstsq(gram, design.T @ reference.latent / len(design), rcond=TINY)[0]
 
 
 def place(
-    scores: np.ndarray,
-    centroids: np.ndarray,
-    clusters: Clusters,
-    comparison: Comparison,
-    settings: MappingSettings,
-) -> Placement:
-    """Fit the mix of types to the cells' centred `scores`."""
-    fits = [
-        _fit(scores, centroids, clusters, comparison, settings, start)
-        for start in (comparison.plain, comparison.centred)
-    ]
-    return max(fits, key=lambda fit: fit[0])[1]
+    reference: Profiles, genes: np.ndarray, named: Named, viewed: Viewed, types: np.ndarray
+) -> Step:
+    """Place cells, of which the fitted ones have these cells × types probabilities.
+
+    A cell's scores are about gain × (its type's centroid − the mean centroid of the query's mix).
+    """
+    view, viewing = named.view, named.viewing
+    which = int(not (view.chromatin or named.types.chromatin))
+    scores, fitted, centroids = viewed.scores[which], view.scores[which], view.centroids[which]
+    if view.chromatin:  # one cell's genes are mostly noise
+        predicted = viewed.structure @ linalg.ridge(view.structure, fitted, FLOOR)
+        scores = predicted + viewing.settings.own_share * (scores - predicted)
+    origin = types.mean(axis=0) @ centroids
+    offsets = centroids - origin
+    squares = (offsets**2).sum(axis=1)
+    # A sorted sample shows no difference between types, so one cell's worth of a gain is added.
+    usual = squares.mean() + TINY
+    gain = ((types.T @ fitted * offsets).sum() + usual) / (types.sum(axis=0) @ squares + usual)
+    loadings = viewing.reference_loadings[which] / viewing.viewer.arrays["units"][1 + which]
+    aligned = steps.join(scores / max(gain, FLOOR) + origin, 1)
+    return aligned @ _to_latent(reference, genes, loadings, centroids)

@@ -8,7 +8,7 @@ import numpy as np
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
-from scbridge._mapping.view import Scorer
+from scbridge._mapping.mapped import Mapped
 from scbridge._predictor import Step, steps
 
 #: The genes are reduced to this many random sums, which keep their lengths and angles.
@@ -20,17 +20,17 @@ _FIT_ERRORS = 2
 _STANDARD_ERRORS = 4
 
 
-def fit_residual(scorer: Scorer, structure: Step, batches: np.ndarray | None, seed: int) -> Step:
-    """Give what `structure` leaves unexplained, and then how uncertain its explanation is.
+def fit_residual(query: Mapped, seed: int) -> Step:
+    """Give what the structure leaves unexplained, and then how uncertain its explanation is.
 
     Both are scaled so that `is_other_sample` needs nothing else to judge them.
     """
-    cells = scorer.cells
-    weights = scorer.used / (scorer.spread + scorer.spread[scorer.used].mean())
+    cells, batches, spread = query.cells, query.counts.batches, np.sqrt(query.viewed.variances)
+    weights = query.used / (spread + spread[query.used].mean())
     signs = np.random.default_rng(seed).choice([-1, 1], (len(weights), _SKETCH))
-    sums = scorer.linear(weights[:, None] * signs)
+    sums = query.viewed.times(weights[:, None] * signs)
     of_batches = [] if batches is None else [steps.batches(sorted(set(batches)))]
-    known = steps.join(scorer.design, structure, *of_batches)
+    known = steps.join(query.viewed.design, query.structure, *of_batches)
     predicted = known @ linalg.ridge(cells[known], cells[sums])
     noise, x = cells[sums - predicted].var(axis=0).sum(), cells[known].astype(np.float64)
     uncertainty = known @ linalg.matrix_power(np.linalg.pinv(x.T @ x, 1e-6, hermitian=True), 0.5)

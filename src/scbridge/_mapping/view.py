@@ -1,4 +1,4 @@
-"""From a query's counts to its scores on the reference's genes, and to its own structure."""
+"""From a query's counts to what the namer takes, and the namer's view of any cell, as steps."""
 
 from dataclasses import dataclass
 
@@ -7,47 +7,60 @@ import pandas as pd
 from scipy import sparse
 
 from scbridge import _linalg as linalg
-from scbridge._checks import InputError
 from scbridge._data.counts import Counts
 from scbridge._data.layout import Source
 from scbridge._linalg import TINY
-from scbridge._mapping import structure
-from scbridge._mapping.projection import project
-from scbridge._mapping.settings import MappingSettings
+from scbridge._moments import Moments
+from scbridge._naming.namer import Types
+from scbridge._naming.view import Normalized, Viewing
 from scbridge._predictor import Cells, Step, steps
 from scbridge.reference._normalize import COUNTED, TOTAL, normalized
 from scbridge.reference._profiles import Profiles
 
-_MIN_GENES = 3
+
+def as_types(reference: Profiles, genes: np.ndarray, n_axes: int) -> Types:
+    """Give a reference's types on some `genes`, with their main axes of variation there."""
+    moments = Moments(reference.sizes, reference.means, reference.variances).on(genes)
+    offsets = reference.latent - reference.centroids[reference.labels]
+    axes = linalg.matrix_power(offsets.T @ offsets / len(offsets), 0.5) @ reference.axes[:, genes]
+    scaled = axes / moments.scale
+    axes = np.linalg.eigh(scaled @ scaled.T)[1][:, ::-1][:, :n_axes].T @ axes
+    return Types(
+        moments, np.pad(axes, ((0, n_axes - len(axes)), (0, 0))), reference.assay == "atac"
+    )
 
 
-@dataclass
-class View:
-    """A query's cells, centred on their own mean."""
-
-    #: Its PCA or LSI.
-    structure: Step
-    #: Its scores on the projection; for ATAC, pulled toward those that the structure predicts.
-    scores: Step
-    #: The structure, and beside it the scores on the types' contrasts as they were measured.
-    own: Step
-
-
-def _target(reference: Profiles, counts: Counts, source: Source, present: np.ndarray) -> float:
-    """Choose the total to scale to, so that the shared genes get as much as in the reference.
+def normalization(
+    reference: Profiles, counts: Counts, source: Source, present: np.ndarray
+) -> Step:
+    """Scale each cell so that the shared genes get as much as in the reference, and take logs.
 
     ATAC keeps its own depth, since its counts are nearly binary.
     """
+    target = TOTAL
     if source.assay == "atac":
-        return float(max(np.median(counts.totals), np.median(np.diff(counts.genes.indptr))))
-    if reference.assay != "rna" or reference.scale != "counts":
-        return TOTAL
-    levels = reference.balance @ np.expm1(reference.means)
-    ours = counts.genes.sum() / (counts.totals.sum() + TINY)
-    return float(TOTAL * levels[present].sum() / levels.sum() / ours)
+        target = max(np.median(counts.totals), np.median(np.diff(counts.genes.indptr)))
+    elif reference.assay == "rna" and reference.scale == "counts":
+        levels = reference.balance @ np.expm1(reference.means)
+        ours = counts.genes.sum() / (counts.totals.sum() + TINY)
+        target = TOTAL * levels[present].sum() / levels.sum() / ours
+    return normalized(source.assay, source.scale, present, float(target))
 
 
-def _relative_depth(cells: Cells, counts: Counts, source: Source) -> Step:
+def as_normalized(cells: Cells, values: Step, counts: Counts) -> Normalized:
+    """Give the fitted cells as the namer takes them. Batches are numbered in order of name."""
+    cells[values] = sparse.csr_matrix(cells[values])
+    batches = np.zeros(len(counts), int) if counts.batches is None else counts.batches
+    return Normalized(
+        cells[values],
+        cells[steps.log1p(steps.DETECTED)][:, 0],
+        pd.factorize(batches, sort=True)[0],
+        None if counts.peaks is None else counts.peaks.log1p(),
+        counts.latent,
+    )
+
+
+def relative_depth(cells: Cells, counts: Counts, source: Source) -> Step:
     """Give each cell's counts, or else its detected genes, over the median of its batch."""
     depth = COUNTED if source.scale == "counts" else steps.DETECTED
     found = pd.Series(cells[depth][:, 0])
@@ -57,70 +70,57 @@ def _relative_depth(cells: Cells, counts: Counts, source: Source) -> Step:
     return depth / (steps.batches(medians.index) @ medians.to_numpy())
 
 
-class Scorer:
-    """Does the costly part of viewing a query: all that does not depend on its batches."""
+@dataclass(frozen=True)
+class Viewed:
+    """What a fitted `Viewer` computes, for cells that it has not seen too."""
 
-    def __init__(
-        self,
-        reference: Profiles,
-        counts: Counts,
-        source: Source,
-        present: np.ndarray,
-        usable: np.ndarray,
-        settings: MappingSettings,
-        seed: int,
-    ) -> None:
-        self.cells = cells = Cells.of(counts, len(reference.sizes), present)
-        self.assay, self.is_atac = source.assay, source.assay == "atac"
-        self.own_share = settings.own_share
-        target = _target(reference, counts, source, present)
-        self._normalized = values = normalized(source.assay, source.scale, present, target)
-        #: The normalised values, and each gene's mean and standard deviation.
-        self.values = cells[values] = sparse.csr_matrix(cells[values])
-        self.means, self.spread = linalg.moments(self.values)
-        #: The genes that are compared with the reference.
-        self.used = used = usable & (self.spread > 0) & (np.ptp(reference.means, axis=0) > 0)
-        if used.sum() < _MIN_GENES:
-            raise InputError(
-                f"Only {used.sum()} genes vary both in modality {source.modality!r} and between "
-                "the reference's types, too few to compare them. Keep more genes in both."
-            )
-        self.projection = project(reference, used, self.spread[used], source.assay)
-        self.depth = _relative_depth(cells, counts, source)
+    #: The normalised values, and each gene's mean and variance in the fitted cells.
+    values: Step
+    means: np.ndarray
+    variances: np.ndarray
+    #: What the trend with depth is a function of.
+    design: Step
+    structure: Step
+    scores: list[Step]
 
-        loadings = np.zeros((len(used), self.projection.loadings.shape[1]))
-        n = settings.n_components
-        loadings[used], self.n_scores = self.projection.loadings, loadings.shape[1]
-        self.is_lsi = counts.latent is None and (self.is_atac or counts.peaks is not None)
-        if counts.latent is not None:
-            own = steps.STRUCTURE
-        elif counts.peaks is not None:
-            own = structure.lsi(cells, steps.PEAKS, True, n, seed)
-        elif self.is_atac:
-            own = structure.lsi(cells, steps.GENES, used, n, seed)
-        else:
-            own = self.linear(structure.pca_loadings(self.values, self.spread, used, n, seed))
-        raw = steps.join(self.linear(loadings), own)
-        # In RNA and protein, depth goes with the type, so only the mean is removed.
-        self.design = steps.join(1, steps.log(steps.maximum(self.depth, 0.01)) * self.is_atac)
-        #: The scores and then the structure, before any correction for batches.
-        self.centred = raw - self.design @ linalg.ridge(cells[self.design], cells[raw])
-
-    def linear(self, loadings: np.ndarray) -> Step:
+    def times(self, loadings: np.ndarray) -> Step:
         """Multiply the normalised values. A gene that other data lacks counts as its mean."""
-        weights = loadings.astype(np.float32)
-        return self._normalized @ weights + steps.MISSING * self.means @ weights
+        return _times(self.values, self.means, loadings)
 
-    def view(self, corrected: Step) -> View:
-        """Finish the view from `centred`, or from its correction for batches."""
-        cells, width = self.cells, self.cells[corrected].shape[1]
-        scores, own = corrected[:, : self.n_scores], corrected[:, self.n_scores : width]
-        own = steps.unit_rows(own) if self.is_lsi else own
-        own = own - cells[own].mean(axis=0)
-        own = own / (cells[own].std() + TINY)
-        measured = corrected[:, : self.projection.n_contrasts]
-        both = steps.join(own, measured / (cells[measured].std() + TINY))
-        if self.is_atac:
-            predicted = own @ linalg.ridge(cells[own], cells[scores], 1e-3)
-            scores = predicted + self.own_share * (scores - predicted)
-        return View(own, scores, both)
+    @classmethod
+    def of(cls, viewing: Viewing, cells: Cells, values: Step, counts: Counts) -> "Viewed":
+        """State the viewer as steps, whose results for the fitted `cells` are known already."""
+        fitted = viewing.viewer.arrays
+        means, variances = fitted["means"], fitted["variances"]
+        design = steps.join(1, steps.log1p(steps.DETECTED) * viewing.viewer.chromatin)
+        raw = steps.join(
+            _raw_structure(fitted, values, counts), _times(values, means, fitted["score_loadings"])
+        )
+        centred = raw - design @ fitted["trend"]
+        cells[centred] = viewing.centred
+        if counts.batches is not None and viewing.cells.batches.any():
+            centred = centred - steps.batches(sorted(set(counts.batches))) @ fitted["shifts"]
+        columns = viewing.viewer.split(np.arange(viewing.centred.shape[1])[None])
+        structure, *scores = (
+            centred[:, part[0]] / unit for part, unit in zip(columns, fitted["units"], strict=True)
+        )
+        structure = structure / (1 + steps.row_norm(structure) ** 2) ** 0.5
+        structure = (structure - fitted["centre"]) / fitted["spread"]
+        return cls(values, means, variances, design, structure, scores)
+
+
+def _times(values: Step, means: np.ndarray, loadings: np.ndarray) -> Step:
+    loadings = loadings.astype(np.float32, copy=False)  # so that a saved model holds them once
+    return values @ loadings + steps.MISSING * means @ loadings
+
+
+def _raw_structure(fitted: dict[str, np.ndarray], values: Step, counts: Counts) -> Step:
+    if counts.latent is not None:
+        return steps.STRUCTURE
+    weights, loadings = fitted["weights"], fitted["structure_loadings"]
+    if counts.peaks is not None:
+        peaks = steps.log1p(steps.PEAKS)
+        return peaks @ loadings / (steps.row_norm(peaks * weights) ** 2 + TINY) ** 0.5
+    lacking = steps.MISSING @ ((fitted["variances"] + fitted["means"] ** 2) * weights**2)
+    length = (steps.row_norm(values * weights) ** 2 + lacking + TINY) ** 0.5
+    return _times(values, fitted["means"], loadings) / length

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import sparse, special
 from sklearn.neighbors import NearestNeighbors
 
+from scbridge._tensors import product
+
 Matrix = Any  # a NumPy array or a CSR matrix
-#: With more columns than this, a product by column stays in the cache and is four times faster.
-WIDE = 40_000
 
 
 def _with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
@@ -42,10 +42,6 @@ def _multiply(x: Matrix, y: Matrix) -> Matrix:
 
 def _log1p(x: Matrix) -> Matrix:
     return _with_values(x, np.log1p(x.data)) if sparse.issparse(x) else np.log1p(x)
-
-
-def _matmul(x: Matrix, weights: np.ndarray) -> np.ndarray:
-    return (x.tocsc() if sparse.issparse(x) and x.shape[1] > WIDE else x) @ weights
 
 
 def _row_sum(x: Matrix) -> np.ndarray:
@@ -102,7 +98,7 @@ OPERATIONS: dict[str, Callable[..., Matrix]] = {
     "log": _elementwise(np.log),
     "log1p": _log1p,
     "sigmoid": _elementwise(special.expit),
-    "matmul": _matmul,
+    "matmul": product,
     "sum": _row_sum,
     "norm": _row_norm,
     "max": _elementwise(lambda x: x.max(axis=1, keepdims=True)),

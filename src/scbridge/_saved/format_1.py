@@ -15,7 +15,8 @@ from scipy import sparse
 from scbridge._data.columns import Classes
 from scbridge._data.genes import GeneMap, Genes
 from scbridge._data.layout import Layout, Source
-from scbridge._mapping.markers import GroupMoments, rank_group_markers
+from scbridge._mapping.markers import rank_group_markers
+from scbridge._moments import Moments
 from scbridge._predictor import Predictor, Step, steps
 from scbridge._saved.run import Run, Summary
 from scbridge.reference._profiles import Profiles
@@ -312,11 +313,11 @@ def _predictor(network: _ScBridge | _GcnSc, i: int, fit: Stored, source: Source)
 
 
 def _summary(fit: Stored, genes: list[str]) -> Summary:
-    used, groups = fit.adapter.gene_spread > 0, GroupMoments(**vars(fit.groups))
+    used, groups = fit.adapter.gene_spread > 0, Moments(**vars(fit.groups))
     return Summary(
         genes=np.arange(len(genes)),
         used=used,
-        types=GroupMoments(**vars(fit.types)),
+        types=Moments(**vars(fit.types)),
         group_markers=rank_group_markers(groups, np.array(genes, dtype=object), used),
         split_types=pd.DataFrame(
             columns=["cell_type", "cells", "other_cells", "raised", "lowered"]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._data.layout import Layout
-from scbridge._mapping.markers import GroupMoments
+from scbridge._moments import Moments
 from scbridge._predictor import Predictor
 from scbridge.reference._profiles import Profiles
 
@@ -20,7 +20,7 @@ class Summary:
     genes: np.ndarray
     used: np.ndarray
     #: The moments of those genes in the cells called as each type, and last in all other cells.
-    types: GroupMoments
+    types: Moments
     #: Columns ``group``, ``gene`` and ``effect``.
     group_markers: pd.DataFrame
     #: Columns ``cell_type``, ``cells``, ``other_cells``, ``raised`` and ``lowered``.

@@ -8,7 +8,7 @@ import numpy as np
 
 from scbridge._data.genes import GeneMap
 from scbridge._data.layout import Layout, Source
-from scbridge._mapping.markers import GroupMoments
+from scbridge._moments import Moments
 from scbridge._predictor import Predictor
 from scbridge._saved.run import Bridge, Run, Summary
 from scbridge.reference import _schema as reference_schema
@@ -121,7 +121,7 @@ def from_plain(content: Mapping[str, Any]) -> Run:
         profiles=profiles,
         predictors=[predictor(query["predictor"]) for query in queries],
         summaries=[
-            Summary(types=GroupMoments(**_read(plain, _MOMENTS)), **_read(plain, _SUMMARY))
+            Summary(types=Moments(**_read(plain, _MOMENTS)), **_read(plain, _SUMMARY))
             for plain in (query["summary"] for query in queries)
         ],
         reference_predictor=reference["predictor"] and predictor(reference["predictor"]),

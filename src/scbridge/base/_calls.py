@@ -6,12 +6,12 @@ import pandas as pd
 from scbridge._data.columns import Classes
 from scbridge._keys import STATUSES, UNKNOWN
 from scbridge._linalg import one_hot
-from scbridge._mapping.confidence import MAX_NOVELTY
 from scbridge._mapping.markers import group_name
+from scbridge._naming.settings import MAX_NOVELTY, MIN_CONFIDENCE
 from scbridge.base._scoring import Scores
 
 #: Where calls are cut, unless the user says otherwise.
-THRESHOLDS = {"min_confidence": 0.7, "max_novelty": MAX_NOVELTY}
+THRESHOLDS = {"min_confidence": MIN_CONFIDENCE, "max_novelty": MAX_NOVELTY}
 _CANDIDATE_SHARE = 0.9
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from scbridge._bridge import Pairs
 from scbridge._checks import InputError, at_least, show
 from scbridge._data.layout import Source
-from scbridge._mapping import Mapped, MappingSettings
+from scbridge._mapping import Mapped
+from scbridge._naming import NamingSettings
 from scbridge._predictor import Predictor, Step
 from scbridge.base._trainer import Runner
 from scbridge.reference._profiles import Profiles, ReferenceCells
@@ -50,7 +51,8 @@ class Trained:
     """What a recipe learnt, as steps."""
 
     module: Any
-    #: For each query, ``"embedding"``, ``"logits"`` and any further result columns.
+    #: For each query, ``"embedding"``; ``"logits"`` for the types and "none of these", or else
+    #: ``"calls"``, which are logits for the types alone; and any further result columns.
     queries: list[dict[str, Step]]
     #: The embedding of a place in the reference's own space, or else of a reference cell's counts.
     embedder: Predictor | None = None
@@ -74,7 +76,7 @@ class Recipe(ABC):
         The optimiser's settings.
     batch_size
         The cells from each side in a step; None takes all.
-    mapping
+    naming
         The settings of the steps before the network.
     """
 
@@ -87,7 +89,7 @@ class Recipe(ABC):
     weight_decay: float
     eps: float = 1e-8
     batch_size: int | None = None
-    mapping: MappingSettings = field(default_factory=MappingSettings)
+    naming: NamingSettings = field(default_factory=NamingSettings)
 
     def __post_init__(self) -> None:
         """Check each number by its declared type, and make it a plain one."""
@@ -119,17 +121,14 @@ class Recipe(ABC):
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any]) -> Self:
-        """Take from saved hyperparameters those that the recipe still has.
-
-        The coefficients of confidence are today's, since they go with today's measures.
-        """
+        """Take from saved hyperparameters those that the recipe still has."""
 
         def kept(owner: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-            names = {item.name for item in fields(owner)} - {"mapping", "coefficients"}
+            names = {item.name for item in fields(owner)} - {"naming"}
             return {name: value for name, value in values.items() if name in names}
 
-        mapping = MappingSettings(**kept(MappingSettings, saved.get("mapping", {})))
-        return cls(**kept(cls, saved), mapping=mapping)
+        naming = NamingSettings(**kept(NamingSettings, saved.get("naming", {})))
+        return cls(**kept(cls, saved), naming=naming)
 
     @abstractmethod
     def fit(self, data: TrainingData, runner: Runner) -> Trained:

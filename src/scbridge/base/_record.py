@@ -8,9 +8,11 @@ import pandas as pd
 from scbridge._checks import show
 from scbridge._data.layout import Layout
 from scbridge._keys import UNKNOWN
-from scbridge._mapping.markers import N_MARKERS, GroupMoments, rank_shared_markers
-from scbridge._mapping.trust import FEW_CELLS
+from scbridge._mapping.markers import N_MARKERS, rank_shared_markers
+from scbridge._moments import Moments
 from scbridge._saved.run import Run, Summary
+
+_FEW_CELLS = 100
 
 
 def _gene_names(run: Run, summary: Summary) -> np.ndarray:
@@ -22,7 +24,7 @@ def type_markers(run: Run, query: int, n_genes: int) -> pd.DataFrame:
     profiles, summary = run.profiles, run.summaries[query]
     moments = (values[:, summary.genes] for values in (profiles.means, profiles.variances))
     return rank_shared_markers(
-        GroupMoments(profiles.sizes, *moments),
+        Moments(profiles.sizes, *moments),
         summary.types,
         run.layout.classes.finest,
         _gene_names(run, summary),
@@ -38,11 +40,12 @@ def _verdict(summary: Summary, calls: pd.DataFrame) -> tuple[str, str]:
             "Not even the genes' overall levels agree, so the gene names may be shuffled, or "
             "come from the wrong annotation."
             if summary.levels_unrelated
-            else "The reference may be of another tissue, or the query too small or shallow."
+            else "The reference may be of another tissue or lack this sample's type, or the query "
+            "may be too small or shallow."
         )
         return "failed", (
-            "The transfer failed: the genes that tell the reference's types apart follow no "
-            f"pattern in this query. {cause} Do not use the best matches."
+            f"The transfer failed: this query matches none of the reference's types. {cause} Do "
+            "not use the best matches."
         )
     shares = calls["status"].value_counts(normalize=True)
     counted = (
@@ -51,7 +54,7 @@ def _verdict(summary: Summary, calls: pd.DataFrame) -> tuple[str, str]:
         "match no reference type."
     )
     doubts = []
-    if shares["confident"] < 0.5 and len(calls) < FEW_CELLS:
+    if shares["confident"] < 0.5 and len(calls) < _FEW_CELLS:
         doubts.append(
             "There are too few cells to check the calls against each other. Label them together "
             "with a larger sample."

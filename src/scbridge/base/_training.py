@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.stats import spearmanr
 
 from scbridge import _bridge
 from scbridge._checks import InputError
@@ -15,8 +16,11 @@ from scbridge._data.layout import Layout
 from scbridge._data.manager import Manager
 from scbridge._data.sampling import sample_query
 from scbridge._mapping import Mapped, map_query
-from scbridge._mapping.markers import GroupMoments, rank_group_markers, top_genes
-from scbridge._mapping.naming import with_names
+from scbridge._mapping.markers import rank_group_markers, top_genes
+from scbridge._mapping.new_types import with_new_types
+from scbridge._mapping.outputs import outputs
+from scbridge._mapping.residual import fit_residual
+from scbridge._moments import Moments
 from scbridge._predictor import Cells, Predictor, Step, steps
 from scbridge._saved.run import Bridge, Run, Summary
 from scbridge.base._calls import THRESHOLDS
@@ -27,6 +31,8 @@ from scbridge.reference._profiles import Profiles, fit_profiles
 
 _PACKAGES = ("scbridge", "scvi-tools", "torch", "anndata", "mudata", "numpy", "scikit-learn")
 _SPLIT_GENES = 8
+#: A failed query is told that its genes' overall levels disagree unless they pass this p-value.
+_CHANCE = 0.01
 
 
 @dataclass
@@ -67,7 +73,7 @@ def _pair(
             f"{query.source.modality!r}. Leave it out of `query`."
         )
     partner = _bridge.Partner.fit(
-        profiles, job.manager.reader(source), usable, job.recipe.mapping, job.max_cells, job.seed
+        profiles, job.manager.reader(source), usable, job.recipe.naming, job.max_cells, job.seed
     )
     return _bridge.Pairs.of(query, partner, pairs[rows])
 
@@ -90,7 +96,7 @@ def prepare(job: Job) -> tuple[TrainingData, list[np.ndarray]]:
         counts, rows = _bridge.with_pairs(reader, counts, rows, job.max_cells, seed)
         queries.append(
             map_query(
-                profiles, counts, reader.source, reader.present, usable, job.recipe.mapping, seed
+                profiles, counts, reader.source, reader.present, usable, job.recipe.naming, seed
             )
         )
         fitted_rows.append(rows)
@@ -100,6 +106,7 @@ def prepare(job: Job) -> tuple[TrainingData, list[np.ndarray]]:
         if query.source.paired is not None
     }
     taught = _bridge.teach(queries, pairs, seed)
+    pairs = {i: found.checked(taught[i]) if i in taught else found for i, found in pairs.items()}
     queries = [taught.get(i, query) for i, query in enumerate(queries)]
     embedder = borrowed.embedder if borrowed else None
     return TrainingData(
@@ -114,20 +121,13 @@ def fit(recipe: Recipe, data: TrainingData, runner: Runner) -> Trained:
         return recipe.fit(data, runner)
 
 
-def _query_predictor(
-    query: Mapped, learnt: dict[str, Step], pairs: _bridge.Pairs | None, layout: Layout
-) -> Predictor:
-    """Join what a recipe `learnt` of a query to the evidence on how far to trust it."""
-    outputs = query.trust.outputs(learnt["logits"]) | {
-        "structure": query.structure,
-        "residual": query.residual,
-    }
-    if pairs is not None and pairs.leads:
-        outputs["probabilities"] = _bridge.calibrated(query, pairs, outputs["probabilities"])
-    own = {name: step for name, step in learnt.items() if name != "logits"}
-    if query.trust.failed:
+def _query_predictor(query: Mapped, learnt: dict[str, Step], job: Job) -> Predictor:
+    """Give the steps from a query's counts to its results, with what a recipe `learnt` of it."""
+    own = learnt | {"structure": query.structure, "residual": fit_residual(query, job.seed)}
+    found = outputs(query, own.pop("logits", query.logits), own.pop("calls", None))
+    if query.failed:
         own.pop("novelty", None)
-    return Predictor(with_names(outputs | own, query, len(layout.answers.finest)))
+    return Predictor(with_new_types(found | own, query, len(job.layout.answers.finest)))
 
 
 def _reference_predictor(data: TrainingData, trained: Trained) -> Predictor | None:
@@ -142,23 +142,23 @@ def _reference_predictor(data: TrainingData, trained: Trained) -> Predictor | No
 
 def _bridge_of(pairs: _bridge.Pairs, own: Scores, data: TrainingData, trained: Trained) -> Bridge:
     """Give the RNA an embedding, and a say beside the query's `own` results."""
-    outputs = dict(pairs.partner.predictor.outputs)
-    latent = outputs.pop("latent")
+    rna = dict(pairs.partner.predictor.outputs)
+    latent = rna.pop("latent")
     if trained.embedder is None:
         assert trained.reference is not None
-        outputs["embedding"] = trained.reference
+        rna["embedding"] = trained.reference
     else:
-        outputs |= trained.embedder.applied_to(latent=latent)
+        rna |= trained.embedder.applied_to(latent=latent)
     n_new = own.probabilities.shape[1] - data.n_types
-    outputs["probabilities"] = steps.join(outputs["probabilities"], np.zeros(n_new))
-    shares = own.probabilities[~own.empty, : data.n_types].mean(axis=0)
-    joint = _bridge.joint_predictor(shares + 1e-4, n_new, rna_leads=pairs.leads)
-    return Bridge(Predictor(outputs), joint if pairs.used else None)
+    rna["probabilities"] = steps.join(rna["probabilities"], np.zeros(n_new))
+    chances = np.c_[own.probabilities[:, : data.n_types] * own.known[:, None], 1 - own.known]
+    joint = _bridge.joint_predictor(chances[~own.empty].mean(axis=0), n_new, pairs.false_share)
+    return Bridge(Predictor(rna), joint if pairs.used else None)
 
 
 def _describe_pairs(pairs: _bridge.Pairs, calls: np.ndarray) -> dict[str, Any]:
     """Say what came of a query's pairs, given the `calls` of its fitted cells without RNA."""
-    agree = (calls[pairs.rows] == pairs.votes.argmax(axis=1))[pairs.sure]
+    agree = (calls[pairs.rows] == pairs.calls)[pairs.sure]
     return {
         "rna": pairs.partner.reader.source.modality,
         "used": pairs.used,
@@ -166,35 +166,32 @@ def _describe_pairs(pairs: _bridge.Pairs, calls: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _summarise(query: Mapped, calls: np.ndarray, layout: Layout, *, taught: bool) -> Summary:
+def _summarise(query: Mapped, calls: np.ndarray, layout: Layout) -> Summary:
     """Describe the genes of the fitted cells by their `calls`, and by group."""
-    genes, trust, types = np.flatnonzero(query.present), query.trust, layout.classes.finest
-    values, used = query.scorer.values, query.scorer.used[genes]
+    genes, types = np.flatnonzero(query.present), layout.classes.finest
+    values, used = query.cells[query.viewed.values], query.used[genes]
     values = values if query.present.all() else values[:, genes]
     names = np.array(layout.genes.names, dtype=object)[genes]
     splits = []
-    for split in trust.splits:
+    for split in query.groups.splits:
         sides = np.repeat([0, 1], [len(split.rows), len(split.main_rows)])
-        effects = (
-            GroupMoments.of(values[np.r_[split.rows, split.main_rows]], sides, 2).effects(0) * used
-        )
+        effects = Moments.of(values[np.r_[split.rows, split.main_rows]], sides).effects(0) * used
         raised, lowered = (
             ", ".join(names[top_genes(e, _SPLIT_GENES)]) for e in (effects, -effects)
         )
         splits.append(
             (types[split.cell_type], len(split.rows), len(split.main_rows), raised, lowered)
         )
-    groups = GroupMoments.of(values, trust.cell_groups, int(trust.cell_groups.max()) + 1)
+    calls = np.where(query.familiar & (calls < len(types)), calls, len(types))
+    levels = (x[query.used] for x in (query.viewed.means, query.reference.means.mean(axis=0)))
     return Summary(
         genes,
         used,
-        GroupMoments.of(
-            values, np.where(query.familiar & (calls < len(types)), calls, -1), len(types)
-        ),
-        rank_group_markers(groups, names, used),
+        Moments.of(values, calls, len(types) + 1),
+        rank_group_markers(Moments.of(values, query.cell_groups), names, used),
         pd.DataFrame(splits, columns=["cell_type", "cells", "other_cells", "raised", "lowered"]),
-        failed=trust.failed and not taught,
-        levels_unrelated=bool(trust.measures["levels_unrelated"] > 0.5),
+        failed=query.failed,
+        levels_unrelated=not spearmanr(*levels, alternative="greater").pvalue < _CHANCE,
         largest_share=float(query.probabilities.mean(axis=0).max()),
     )
 
@@ -206,8 +203,7 @@ def train(
     data, fitted_rows = prepare(job)
     trained = fit(job.recipe, data, job.runner)
     predictors = [
-        _query_predictor(query, trained.queries[i], data.pairs.get(i), job.layout)
-        for i, query in enumerate(data.queries)
+        _query_predictor(query, trained.queries[i], job) for i, query in enumerate(data.queries)
     ]
     scores, summaries, bridges, paired = [], [], {}, {}
     for i, (query, rows) in enumerate(zip(data.queries, fitted_rows, strict=True)):
@@ -228,8 +224,7 @@ def train(
             found = with_rna(found, bridges[name], job.layout, reader)
             paired[name]["n_pairs"] = int(found.extra["paired"].sum())
         scores.append(found)
-        calls, taught = found.probabilities[rows].argmax(axis=1), bool(pairs and pairs.linked)
-        summaries.append(_summarise(query, calls, job.layout, taught=taught))
+        summaries.append(_summarise(query, found.probabilities[rows].argmax(axis=1), job.layout))
 
     of_reference, embedding = _reference_predictor(data, trained), None
     if data.reference is not None and of_reference is not None:

@@ -13,6 +13,7 @@ from scbridge._data.genes import Genes, are_donor_genes
 from scbridge._data.joint import JointReader
 from scbridge._data.layout import Layout
 from scbridge._data.reader import Reader, stratified_sample
+from scbridge._moments import Moments
 from scbridge._predictor import Cells, Step, steps
 from scbridge.reference._normalize import normalized_reference
 from scbridge.reference._space import Space, balance, marker_weights
@@ -113,8 +114,8 @@ class _Values:
 def _of_one(reader: Reader, counts: Counts, n_types: int) -> _Values:
     normalize = normalized_reference(reader, counts)
     values = sparse.csr_matrix(Cells.of(counts, n_types)[normalize])
-    moments = linalg.group_moments(values, counts.labels, n_types)
-    return _Values(values, *moments, reader.source.scale, lambda loadings: normalize @ loadings)
+    found, scale = Moments.of(values, counts.labels, n_types), reader.source.scale
+    return _Values(values, found.means, found.variances, scale, lambda x: normalize @ x)
 
 
 def _of_several(reader: JointReader, counts: Counts, n_types: int) -> _Values:

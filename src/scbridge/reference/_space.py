@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
@@ -35,13 +36,40 @@ def contrast_axes(contrasts: np.ndarray) -> np.ndarray:
     return right[: max(1, int((lengths > 1e-5 * lengths[0]).sum()))].T.astype(np.float32)
 
 
+def _leading_subspace(matrix: sparse.csr_matrix, n: int, n_iter: int, seed: int) -> np.ndarray:
+    """Give a few more than `n` directions, which hold the mean and `n` principal axes."""
+    n = min(n + 10, *matrix.shape)
+    *_, axes = randomized_svd(
+        matrix,
+        n,
+        n_oversamples=0,
+        n_iter=n_iter,
+        power_iteration_normalizer="LU",
+        random_state=seed,
+    )
+    return np.ascontiguousarray(axes.T, dtype=np.float32)
+
+
+def batch_offsets(
+    points: np.ndarray, types: np.ndarray, batches: np.ndarray, n_batches: int
+) -> np.ndarray:
+    """Give each batch's shift, with cells × types `types` absorbing differences in composition.
+
+    The shifts are shrunk by a few cells' worth, so a tiny batch, or one that shares no type with
+    the others, stays where it is.
+    """
+    design = np.hstack([types, linalg.one_hot(batches, n_batches)]).astype(np.float64)
+    penalty = np.r_[np.full(types.shape[1], 1e-3), np.full(n_batches, 5.0)]
+    fitted = np.linalg.solve(design.T @ design + np.diag(penalty), design.T @ points)
+    offsets = fitted[-n_batches:]
+    return (offsets - offsets[batches].mean(axis=0)).astype(np.float32)
+
+
 def _within_type_axes(weighted: sparse.csr_matrix, contrasts: np.ndarray, seed: int) -> np.ndarray:
     """Find the main directions of variation that are orthogonal to the `contrasts`."""
     rows = np.random.default_rng(seed).permutation(weighted.shape[0])[:_AXES_CELLS]
     sample = weighted[np.sort(rows)]
-    axes = linalg.leading_subspace(
-        sample, _WITHIN_TYPE_AXES + min(contrasts.shape[1], 20), 2, seed
-    )
+    axes = _leading_subspace(sample, _WITHIN_TYPE_AXES + min(contrasts.shape[1], 20), 2, seed)
     left, lengths, _ = np.linalg.svd(axes - contrasts @ (contrasts.T @ axes), full_matrices=False)
     axes = left[:, lengths > 1e-2]
     n = min(_WITHIN_TYPE_AXES, len(rows) // _CELLS_PER_AXIS)
@@ -95,7 +123,7 @@ class Space:
         offsets = {}
         if batches is not None:
             codes, names = pd.factorize(batches)
-            shifts = linalg.batch_offsets(latent, types, codes, len(names))
+            shifts = batch_offsets(latent, types, codes, len(names))
             latent -= shifts[codes]
             offsets = dict(zip(names, shifts, strict=True))
         return cls(

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import nnls
 
-from scbridge import _linalg as linalg
 from scbridge._data.counts import Counts
 from scbridge._data.joint import JointReader
 from scbridge._linalg import TINY
+from scbridge._moments import Moments
 from scbridge._predictor import Cells, Step
 from scbridge.reference._normalize import normalized_reference
 from scbridge.reference._space import marker_weights
@@ -61,7 +61,8 @@ def read_studies(
         normalizations.append(normalized_reference(part, own))
         values.append(sparse.csr_matrix(Cells.of(own, n_types)[normalizations[-1]]))
         cells = np.outer(np.bincount(own.labels, minlength=n_types), part.present).astype(float)
-        studies.append(Study(cells, *linalg.group_moments(values[-1], own.labels, n_types)))
+        found = Moments.of(values[-1], own.labels, n_types)
+        studies.append(Study(cells, found.means, found.variances))
     return studies, normalizations, values
 
 

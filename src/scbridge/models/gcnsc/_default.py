@@ -33,15 +33,16 @@ def _imputed_latent(data: TrainingData) -> np.ndarray:
     return data.reference.latent + shifts - shifts.mean(axis=0)
 
 
-def _chances(logits: Step) -> Step:
-    """Give cells × types probabilities. A given label is certain."""
-    return steps.LABELS + (1 - steps.row_sum(steps.LABELS)) * steps.softmax(logits)
+def _chances(query: Mapped, logits: Step) -> Step:
+    """Give cells × types probabilities, without "none of these". A given label is certain."""
+    chances = steps.softmax(logits[:, : len(query.reference.sizes)])
+    return steps.LABELS + (1 - steps.row_sum(steps.LABELS)) * chances
 
 
 def _blended(
     query: Mapped, places: Step, logits: Step, reference: np.ndarray, labels: np.ndarray
 ) -> Step:
-    chances = _chances(logits)
+    chances = _chances(query, logits)
     types = np.where(query.familiar, query.cells[chances].argmax(axis=1), -1)
     return blend(places, chances, query.cells[places], types, reference, labels)
 
@@ -62,9 +63,6 @@ class DefaultRecipe(GraphRecipe):
         The most cells in a query's graph.
     within_type_weight
         The weight of the axes of variation within types, which can carry offsets between assays.
-    start_share
-        The share of the consensus's log-probabilities that the label network starts from. It keeps
-        types that are too rare to be anchored within reach.
     structure_weight
         The spread of a query's own structure in the embedding, relative to that of its genes.
     """
@@ -82,7 +80,6 @@ class DefaultRecipe(GraphRecipe):
     n_epochs: int = 60
     max_nodes: int = 10_000
     within_type_weight: float = 0.3
-    start_share: float = 0.4
     structure_weight: float = 1.0
 
     def _lesson(
@@ -100,14 +97,11 @@ class DefaultRecipe(GraphRecipe):
         """
         cells = query.cells
         rows = _nodes(query.counts.labels, self.max_nodes, seed)
-        n_types = labels.max() + 1
         features = steps.join(query.own, placed - cells[placed].mean(axis=0))
         graph = self._graph(cells, features, cells[query.structure].shape[1], rows)
-        chances, n = (query.probabilities * query.familiar[:, None])[rows], n_types - 1
+        chances = (query.probabilities * query.familiar[:, None])[rows]
         near = mutual_pairs(cells[start][rows], reference, self.place_neighbors)
-        # Labels are judged before the blend, which would only confirm the consensus.
-        wide = mutual_pairs(cells[placed][rows, :n], reference[:, :n], self.type_neighbors)
-        types = Targets.of(weigh(wide, chances, labels), linalg.one_hot(labels, n_types))
+        types = Targets(query.named.chances[rows], np.zeros(len(rows)), np.ones(len(rows)))
         return Lesson(
             graph,
             features,
@@ -116,16 +110,12 @@ class DefaultRecipe(GraphRecipe):
                 cells[start][rows],
                 Targets.of(weigh(near, chances, labels), reference),
             ),
-            Task(
-                graph.whole,
-                self.start_share * cells[query.logits][rows],
-                types.with_given(query.counts.labels[rows]),
-            ),
+            Task(graph.whole, cells[query.logits][rows], types),
         )
 
     def _with_structure(self, query: Mapped, places: Step, logits: Step) -> Step:
         """Add the query's own variation within types, which the reference's axes may lack."""
-        chances = _chances(logits)
+        chances = _chances(query, logits)
         weights = query.cells[chances]
         own, theirs = (
             step - chances @ linalg.weighted_means(query.cells[step], weights)
@@ -172,7 +162,7 @@ class DefaultRecipe(GraphRecipe):
 
         moved, scores = [], []
         for query, start, (places, logits) in zip(data.queries, starts, outputs, strict=True):
-            scores.append(logits + self.start_share * query.logits)
+            scores.append(logits + query.logits)
             query.cells[places], query.cells[logits] = query.cells.compute(
                 {"0": places, "1": logits}
             ).values()

@@ -4,9 +4,9 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from scbridge import _linalg as linalg
 from scbridge._data.counts import Counts
 from scbridge._data.layout import Source
+from scbridge._moments import column_moments
 from scbridge.pp._impute import impute_counts
 
 N_VARIABLE_GENES = 2_000
@@ -20,7 +20,7 @@ def can_impute(source: Source) -> bool:
 
 def variable_genes(logged: sparse.csr_matrix) -> np.ndarray:
     """List the genes most dispersed for their mean, or all that vary if they are few."""
-    varying = np.flatnonzero(linalg.moments(logged)[1] > 0)
+    varying = np.flatnonzero(column_moments(logged)[1] > 0)
     if len(varying) <= N_VARIABLE_GENES:
         return varying
     from scanpy.preprocessing import highly_variable_genes  # takes a second to import

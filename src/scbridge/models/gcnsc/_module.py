@@ -69,7 +69,7 @@ def squared_error(output: Tensor, targets: dict[str, Tensor]) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, targets: dict[str, Tensor]) -> Tensor:
-    """Average the cross-entropy against the partner's label over anchors."""
+    """Average the cross-entropy against the namer's answers."""
     return (
         functional.cross_entropy(logits, targets["means"], reduction="none") @ targets["weights"]
     )
@@ -119,10 +119,14 @@ class GCNSCModule(BaseModuleClass):
         for n in n_inputs:
             torch.set_rng_state(start)  # no query's weights depend on another query
             self.movers.append(GraphNetwork(n, n_hidden, n_places, dropout))
-            self.labellers.append(GraphNetwork(n, n_hidden, n_classes, dropout))
+            labeller = GraphNetwork(n, n_hidden, n_classes, dropout)
             # With so few outputs, Eq. 3 would start the softmax saturated, where squared error has
             # no gradient and one type takes every cell. These weights go by their input instead.
-            nn.init.uniform_(self.labellers[-1].second_weight, -(n_hidden**-0.5), n_hidden**-0.5)  # type: ignore[arg-type]
+            # Where it has a start to improve on, it begins by adding nothing.
+            bound = n_hidden**-0.5 * published
+            nn.init.uniform_(labeller.second_weight, -bound, bound)
+            labeller.second_bias.data *= published
+            self.labellers.append(labeller)
 
     def _places(self, query: int, part: dict[str, Tensor]) -> Tensor:
         places = self.movers[query](part["mixed"], part["adjacency"]) + part["start"]

@@ -101,8 +101,8 @@ class GraphRecipe(Recipe):
         Whether each of these stages runs.
     n_neighbors
         The k of the graph within a query.
-    place_neighbors, type_neighbors
-        The k of the anchors that move a cell, and of those that label it.
+    place_neighbors
+        The k of the anchors that move a cell.
     n_hidden, dropout
         The width of the hidden layers, where None is that of the input, and their dropout.
     n_latent
@@ -116,7 +116,6 @@ class GraphRecipe(Recipe):
     nmf: bool = True
     n_neighbors: int
     place_neighbors: int
-    type_neighbors: int = 24
     n_hidden: int | None
     dropout: float
     n_latent: int | None

@@ -50,7 +50,13 @@ def _common_variable_genes(data: TrainingData, reference: Cells) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True)
 class PaperRecipe(GraphRecipe):
-    """GCN-SC as published, with the values of the authors' repository where the paper has none."""
+    """GCN-SC as published, with the values of the authors' repository where the paper has none.
+
+    Attributes
+    ----------
+    type_neighbors
+        The k of the anchors that label a cell.
+    """
 
     name: ClassVar = "paper"
 
@@ -59,6 +65,7 @@ class PaperRecipe(GraphRecipe):
     impute: bool = True
     n_neighbors: int = 3
     place_neighbors: int = 5
+    type_neighbors: int = 24
     n_hidden: int | None = None
     dropout: float = 0.4
     n_latent: int | None = 600
@@ -111,7 +118,7 @@ class PaperRecipe(GraphRecipe):
         return Trained(
             module,
             [
-                {"embedding": z, "logits": logits}
+                {"embedding": z, "calls": logits}
                 for z, (_, logits) in zip(places[1:], outputs, strict=True)
             ],
             reference=places[0],

@@ -20,10 +20,11 @@ def _weights(layer: nn.Linear) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Network(nn.Module):
-    """An encoder with one hidden layer, and a linear classifier on its embedding.
+    """An encoder with one hidden layer, a linear classifier on its embedding, and a labeller.
 
     The encoder starts as the map ``x @ linear + offset``, and the classifier as the distance to
-    each type's prototype, so that a short training has only to bend them.
+    each type's prototype, so that a short training has only to bend them. The labeller learns what
+    a linear copy of the namer misses. It has a layer of its own, which no other loss pulls on.
     """
 
     def __init__(
@@ -40,13 +41,16 @@ class Network(nn.Module):
             self.first = nn.Linear(len(linear), n_hidden)
             self.second = nn.Linear(n_hidden, linear.shape[1])
             self.classifier = nn.Linear(linear.shape[1], len(prototypes))
+            self.hidden = nn.Linear(len(linear), n_hidden)
+            self.labeller = nn.Linear(n_hidden, len(prototypes) + 1)
         left, lengths, right = np.linalg.svd(linear, full_matrices=False)
         n = min(int((lengths > 1e-6 * lengths[0]).sum()), n_hidden)
         sharpness = 4 / ((prototypes - prototypes.mean(axis=0)) ** 2).sum(axis=1).mean().clip(1)
         with torch.no_grad():
             self.first.weight[:n] = torch.from_numpy(left[:, :n].T)
             self.first.bias[:n] = 0
-            self.second.weight.zero_()
+            for weights in (self.second.weight, *self.labeller.parameters()):
+                weights.zero_()
             self.second.weight[:, :n] = torch.from_numpy(right[:n].T * lengths[:n])
             self.second.bias[:] = torch.from_numpy(offset)
             self.classifier.weight[:] = torch.from_numpy(sharpness * prototypes)
@@ -66,11 +70,12 @@ class Network(nn.Module):
         z = self(torch.from_numpy(x).to(self.floor.device))
         return z.cpu().numpy(), self.classifier(z).cpu().numpy()
 
-    def as_steps(self, x: Step) -> tuple[Step, Step]:
-        """Give the same as `evaluate`, as steps of a predictor."""
+    def as_steps(self, x: Step) -> tuple[Step, Step, Step]:
+        """Give the same as `evaluate`, and then the labeller's output, as steps of a predictor."""
         (w1, b1), (w2, b2), (w3, b3) = map(_weights, (self.first, self.second, self.classifier))
         z = steps.maximum(x @ w1 + b1, self.floor.cpu().numpy()) @ w2 + b2
-        return z, z @ w3 + b3
+        (w4, b4), (w5, b5) = map(_weights, (self.hidden, self.labeller))
+        return z, z @ w3 + b3, steps.maximum(x @ w4 + b4, 0) @ w5 + b5
 
     def losses(self, batch: dict[str, Any]) -> dict[str, Tensor]:
         """Give the three losses of one batch, as `Side.batch` makes it, and the accuracy."""
@@ -88,9 +93,13 @@ class Network(nn.Module):
             )
         if "partners" in batch:
             alignment = alignment + pair_loss(z, batch["partners"], batch["paired"])
+        classification = weighted_cross_entropy(logits, targets, batch["selected"])
+        if "chances" in batch:
+            named = batch["start"] + self.labeller(self.hidden(batch["x"]).relu())
+            classification = classification + nn.functional.cross_entropy(named, batch["chances"])
         right = logits.argmax(dim=1) == targets.argmax(dim=1)
         return {
-            "classification_loss": weighted_cross_entropy(logits, targets, batch["selected"]),
+            "classification_loss": classification,
             "alignment_loss": alignment,
             "structure_loss": structure_loss(z, batch["points"], batch["scales"], batch["groups"]),
             "accuracy": (right * batch["selected"]).sum() / batch["selected"].sum().clamp(min=1),

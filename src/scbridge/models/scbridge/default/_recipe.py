@@ -11,7 +11,7 @@ from scbridge import _linalg as linalg
 from scbridge._bridge import Pairs
 from scbridge._linalg import TINY
 from scbridge._mapping import Mapped
-from scbridge._neighbours import close_distances
+from scbridge._neighbours import close_distances, neighbours_in_sample
 from scbridge._predictor import Cells, Predictor, steps
 from scbridge.base import Plan, Recipe, Runner, Trained, TrainingData
 from scbridge.base._plan import as_tensors
@@ -30,7 +30,7 @@ def _partners(pairs: Pairs, embedder: Predictor, n_cells: int) -> dict[str, np.n
     """Give each cell the embedding of its RNA, and a weight that is zero if it has none."""
     embedded = embedder(Cells({"latent": pairs.latent}))["embedding"]
     places, weights = np.zeros((n_cells, embedded.shape[1])), np.zeros(n_cells)
-    places[pairs.rows], weights[pairs.rows] = embedded, 1 - pairs.novelty
+    places[pairs.rows], weights[pairs.rows] = embedded, 1 - pairs.chances[:, -1]
     return {"partners": places, "paired": weights}
 
 
@@ -91,7 +91,8 @@ class DefaultRecipe(Recipe):
         prototypes = linalg.weighted_means(x, types) @ linear
         network = Network(linear, np.zeros(self.n_latent), prototypes, self.n_hidden, seed)
         module, ones = DefaultModule([network], self._loss_weights), np.ones(len(x))
-        side = Side.of(x, x, ones, self.n_neighbors, seed)
+        near = neighbours_in_sample(x, self.n_neighbors, self.naming.graph_cells, seed)
+        side = Side(x, x, near, ones)
         optimizer = torch.optim.AdamW(module.parameters(), fused=True, **self.optimizer_settings)
         for i, rows in enumerate(side.draw(labels, (self.steps_per_epoch, self.batch_size), rng)):
             optimizer.param_groups[0]["lr"] = self.lr * (1 - i / self.steps_per_epoch)
@@ -124,7 +125,8 @@ class DefaultRecipe(Recipe):
         linear = np.zeros((x.shape[1], places.shape[1]))
         linear[: points.shape[1]] = np.exp(usual) * linalg.best_rotation(points, places)
         network = Network(linear, places.mean(axis=0), anchors.prototypes, self.n_hidden, seed)
-        side = Side.of(x, points, scales, self.n_neighbors, seed)
+        near = neighbours_in_sample(points, self.n_neighbors, self.naming.graph_cells, seed)
+        side = Side(x, points, near, scales)
         return Learner(query, side, network, slice(start, start + len(x)))
 
     def fit(self, data: TrainingData, runner: Runner) -> Trained:
@@ -150,16 +152,15 @@ class DefaultRecipe(Recipe):
 
         queries, found = [], []
         for learner in learners:
-            query, (z, logits) = learner.query, learner.network.as_steps(learner.query.own)
+            query, (z, logits, change) = learner.query, learner.network.as_steps(learner.query.own)
             found.append((query.cells[z], query.cells[logits]))
             reliability = Reliability.fit(anchors.prototypes, *found[-1], data.seed)
-            # The network never learnt the novel cells' best matches. And one that was pulled to
-            # the RNA knows the answers of the paired nuclei.
-            learnt = 0.5 - query.trust.novelty > 0
-            calls = query.logits + learnt * (logits - query.logits)
-            calls = query.logits if learner.pairs else calls
             queries.append(
-                {"embedding": z, "logits": calls, "reliability": reliability.step(z, logits)}
+                {
+                    "embedding": z,
+                    "logits": query.logits + change,
+                    "reliability": reliability.step(z, logits),
+                }
             )
         embedding, scores = map(np.vstack, zip(*found, strict=True))
         similarity = cosines(embedding, anchors.prototypes).max(axis=1)

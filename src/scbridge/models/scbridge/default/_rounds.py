@@ -1,14 +1,12 @@
-"""The default recipe's rounds: select the reliable cells, learn from them, revise the labels."""
+"""The default recipe's rounds: select the reliable cells, and learn from them."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from scbridge._mapping import Mapped
-from scbridge._mapping.revision import revise, with_given
 from scbridge.base import Schedule
 from scbridge.models.scbridge._reliability import Reliability
 from scbridge.models.scbridge._shared import RoundsProgress
@@ -42,9 +40,7 @@ class Learner:
 
     def groups(self, targets: np.ndarray) -> np.ndarray:
         """Give each cell's type or, for a novel cell, a negative number for its group."""
-        return np.where(
-            self.query.familiar, targets.argmax(axis=1), -1 - self.query.trust.cell_groups
-        )
+        return np.where(self.query.familiar, targets.argmax(axis=1), -1 - self.query.cell_groups)
 
 
 @dataclass(kw_only=True)
@@ -77,7 +73,7 @@ class DefaultRounds(Schedule):
             selected_in=np.where(given, 0, -1),
             reliability=np.ones(len(given), dtype=np.float32),
         )
-        self._start_round(revised=False)
+        self._start_round()
 
     @property
     def share_selected(self) -> float:
@@ -94,22 +90,14 @@ class DefaultRounds(Schedule):
         """The round."""
         return {"round": self.progress.round}
 
-    def _start_round(self, *, revised: bool) -> None:
-        """Revise each query's labels from its network's calls, and redraw the selection."""
+    def _start_round(self) -> None:
+        """Measure each cell's reliability under its network, and redraw the selection."""
         progress, recipe = self.progress, self.recipe
         share = np.linspace(1, recipe.first_share, self.n_rounds)[-progress.round]
         progress.n_new = 0
         for learner in self.learners:
             query, targets = learner.query, progress.targets[learner.rows]
             embedding, logits = learner.network.evaluate(learner.side.x)
-            if revised:
-                anchor, given = query.cells[query.anchor], query.counts.labels
-                slopes, intercepts = revise(
-                    learner.side.x, softmax(logits, axis=1), anchor, given, 1
-                )
-                targets[:] = with_given(
-                    softmax(learner.side.x @ slopes + intercepts + anchor, axis=1), given
-                )
             fit = Reliability.fit(self.anchors.prototypes, embedding, logits, self.seed)
             # Either posterior can round to zero for a whole type, which must still be aligned.
             reliability = (fit(embedding, logits) + recipe.least_reliability) * targets.max(axis=1)
@@ -131,6 +119,8 @@ class DefaultRounds(Schedule):
             targets = progress.targets[learner.rows]
             by_cell = {
                 "targets": targets,
+                "chances": learner.query.named.chances,
+                "start": learner.query.cells[learner.query.logits],
                 "groups": learner.groups(targets),
                 "selected": progress.selected_in[learner.rows] >= 0,
                 "reliability": progress.reliability[learner.rows],
@@ -171,4 +161,4 @@ class DefaultRounds(Schedule):
             is_last = self.progress.round == self.n_rounds
             self.close_round(means["accuracy"], "reached the last round" if is_last else "")
             if not is_last:
-                self._start_round(revised=True)
+                self._start_round()

@@ -6,15 +6,6 @@ from typing import Any
 import numpy as np
 
 from scbridge._linalg import one_hot
-from scbridge._neighbours import nearest
-
-#: Each cell's neighbours are looked for among at most this many cells.
-_GRAPH_CELLS = 4_000
-
-
-def _neighbours(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    among = rng.permutation(len(points))[:_GRAPH_CELLS]
-    return among[nearest(points, points[among], k + 1)[1][:, min(1, len(among) - 1) :]]
 
 
 @dataclass
@@ -27,13 +18,6 @@ class Side:
     #: Each cell's neighbours there, and the factor from a distance there to one in the embedding.
     neighbours: np.ndarray
     scales: np.ndarray
-
-    @classmethod
-    def of(
-        cls, x: np.ndarray, points: np.ndarray, scales: np.ndarray, k: int, seed: int
-    ) -> "Side":
-        """Find each cell's `k` neighbours."""
-        return cls(x, points, _neighbours(points, k, np.random.default_rng(seed)), scales)
 
     def draw(
         self, groups: np.ndarray, shape: tuple[int, int], rng: np.random.Generator

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from scbridge import _linalg as linalg
 from scbridge._data.layout import Source
+from scbridge._moments import column_moments
 from scbridge._predictor import Cells, Step, steps
 from scbridge.reference._normalize import log_normalized
 
@@ -29,7 +29,8 @@ class Side:
             values = steps.unit_rows(values * idf)
         elif source.scale == "counts":
             values = log_normalized(steps.TOTALS)[:, genes]
-        means, spread = linalg.moments(cells[values])
+        means, variances = column_moments(cells[values])
+        spread = np.sqrt(variances)
         factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
         scaled = values * factors
         return cls(scaled, cells[scaled], (means * factors).astype(np.float32))

@@ -96,9 +96,7 @@ class PaperRecipe(Recipe):
         for z, scores in map(module.as_steps, sides[1:]):
             r = reliability.step(z, scores)
             novelty = steps.minimum(1 - r, _MOST_UNRELIABLE)
-            queries.append(
-                {"embedding": z, "logits": scores, "reliability": r, "novelty": novelty}
-            )
+            queries.append({"embedding": z, "calls": scores, "reliability": r, "novelty": novelty})
         similarity = cosines(embedding, prototypes).max(axis=1)
         return Trained(
             module,

@@ -1,0 +1,113 @@
+"""Redraw the tables of the docs from the scores in results/."""
+
+from pathlib import Path
+
+import pandas as pd
+from tasks import GROUP_OF, SNARE, TEASEQ, VARIATIONS
+
+from scbridge._files import staged_file
+
+RESULTS, DOCS = Path(__file__).parent / "results", Path(__file__).parents[1] / "docs" / "_results"
+HEADINGS = {
+    "accuracy": "Accuracy",
+    "brier": "Brier",
+    "confident_right": "Confident, right",
+    "confident_wrong": "Confident, wrong",
+    "known_unknown": "Known Unknown",
+    "novel_unknown": "Novel Unknown",
+    "failed": "Failed",
+    "mixing": "Mixing",
+    "structure": "Structure kept",
+    "type_silhouette": "Silhouette of types",
+    "share_coverage": "Intervals that hold the truth",
+    "share_error": "Error of the shares",
+    "count_error": "Error of counted labels",
+    "seconds": "CPU seconds",
+}
+TRUST = ["accuracy", "brier", "confident_right", "confident_wrong"]
+NOVELTY = ["known_unknown", "novel_unknown"]
+EMBEDDING = ["mixing", "structure", "type_silhouette"]
+COMPARED = ["SCBRIDGE", "GCNSC", "Seurat", "Harmony", "logistic regression"]
+
+
+def number(value: float, digits: int = 2) -> str:
+    """Write a score without its leading zero."""
+    return "–" if pd.isna(value) else f"{value:.{digits}f}".removeprefix("0").replace("-0", "-")
+
+
+def write_table(name: str, table: pd.DataFrame) -> None:
+    """Write a table, with its index, as a Markdown fragment of the docs."""
+    cells = table.reset_index().fillna("–").astype(str)
+    rows = [list(cells.columns), ["---"] * cells.shape[1], *cells.to_numpy().tolist()]
+    with staged_file(DOCS / f"{name}.md") as scratch:
+        scratch.write_text("".join(f"| {' | '.join(row)} |\n" for row in rows), encoding="utf-8")
+
+
+def _write_means(name: str, runs: pd.DataFrame, by: list[str], scores: list[str]) -> None:
+    """Average over the seeds of each task, and then over the tasks."""
+    of_tasks = runs.groupby(list({*by, "task"}), observed=True)[scores].mean()
+    table = of_tasks.groupby(by, observed=True).mean().map(number, digits=3)
+    if "task" not in by:
+        table.insert(0, "Tasks", of_tasks.groupby(by, observed=True).size())
+    write_table(name, table.rename(columns=HEADINGS).rename_axis([*map(str.capitalize, by)]))
+
+
+def write_suite() -> None:
+    """Write every table of the suite."""
+    runs = pd.read_csv(RESULTS / "suite.csv").dropna(subset="brier")
+    runs["group"] = runs["task"].map(GROUP_OF)
+    runs["query"] = (
+        runs["task"].str.contains("→.*(?:ATAC|ChIP)").map({True: "ATAC", False: "Other"})
+    )
+    methods = [*COMPARED, *sorted(set(runs["method"]) - set(COMPARED))]
+    orders = {
+        "method": methods,
+        "task": GROUP_OF,
+        "variation": VARIATIONS,
+        "group": GROUP_OF.values(),
+    }
+    for column, order in orders.items():
+        runs[column] = pd.Categorical(runs[column], list(dict.fromkeys(order)))
+    ours, whole = runs["method"] == "SCBRIDGE", runs["variation"] == "whole"
+    compared, core = runs["method"].isin(COMPARED), runs["group"] == "core"
+    large, first = runs["variation"] == "all cells", runs["seed"] == 0
+
+    def of(*groups: str) -> pd.Series:
+        return whole & runs["group"].isin(groups)
+
+    _write_means("core", runs[compared & of("core")], ["method"], TRUST + NOVELTY)
+    _write_means("assays", runs[compared & of("core")], ["query", "method"], TRUST)
+    _write_means("groups", runs[ours & of("Hao", "further")], ["group"], TRUST + NOVELTY)
+    _write_means("variations", runs[ours & core & ~whole], ["variation"], TRUST + NOVELTY)
+    _write_means("tasks", runs[ours & of("core", "Hao")], ["task"], TRUST + NOVELTY)
+    _write_means("wrong_tissue", runs[ours & of("wrong tissue")], ["task"], [TRUST[-1], "failed"])
+    shares = ["share_coverage", "share_error", "count_error"]
+    _write_means("shares", runs[ours & of("core", "further")], ["query"], shares)
+    for group in ("peaks", "several", "bridge"):
+        _write_means(group, runs[ours & of(group)], ["task"], TRUST)
+    _write_means("mixing", runs[compared & large], ["task", "method"], ["accuracy", *EMBEDDING])
+    ablated = large & first & runs["task"].isin([SNARE, TEASEQ])
+    ablated &= runs["method"].str.contains("SCBRIDGE|GCNSC")
+    _write_means("ablation", runs[ablated], ["method"], ["accuracy", "brier", *EMBEDDING])
+    stages = of("core") & first & (ours | runs["method"].str.contains("namer|one cut"))
+    _write_means("stages", runs[stages], ["method"], TRUST)
+
+
+def write_speed() -> None:
+    """Write the table of times."""
+    runs = pd.read_csv(RESULTS / "speed.csv")
+    table = pd.DataFrame(
+        {
+            "Cells": runs["cells"].map("{:,}".format),
+            "Method": runs["method"],
+            "CPU seconds": runs["seconds"].map("{:.1f}".format),
+            "Peak MB": runs["peak_mb"].map("{:,}".format),
+            "Accuracy": runs["accuracy"].map(number),
+        }
+    )
+    write_table("speed", table.set_index("Cells"))
+
+
+if __name__ == "__main__":
+    write_suite()
+    write_speed()

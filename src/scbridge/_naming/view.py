@@ -1,0 +1,155 @@
+"""From a query's normalised values to its own structure, and to its scores on the types' genes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from scbridge import _linalg as linalg
+from scbridge._linalg import TINY
+from scbridge._moments import column_moments
+from scbridge._naming.namer import Types, View
+from scbridge._naming.settings import NamingSettings
+from scbridge._naming.structure import principal_loadings, score_loadings, softened
+from scbridge._neighbours import neighbours_in_sample
+from scbridge._tensors import product
+
+
+@dataclass(frozen=True)
+class Normalized:
+    """Some cells of a query, with their values made comparable."""
+
+    #: Cells × the reference's genes. One that this data lacks is zero.
+    values: Any
+    #: The logarithm of each cell's number of genes, and the position of its batch.
+    depth: np.ndarray
+    batches: np.ndarray
+    #: What gives the structure in place of the genes: the logged peaks, or the user's embedding.
+    peaks: sparse.csr_matrix | None = None
+    embedding: np.ndarray | None = None
+
+
+class Viewer:
+    """The fitted preprocessing of one query. A cell's view does not depend on any other cell.
+
+    A cell with features x, of weights w, has the raw structure (wx / |wx|) L. Its raw scores
+    are its values times the loadings of the types. Both then lose their mean, their trend with
+    depth if the query is `chromatin`, and the shift of the cell's batch.
+    """
+
+    def __init__(self, *, chromatin: bool) -> None:
+        self.chromatin = chromatin
+        #: All that was fitted, by name.
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def keep(self, **arrays: Any) -> None:
+        """Set some of the arrays."""
+        self.arrays |= {name: np.array(x, dtype=np.float32) for name, x in arrays.items()}
+
+    def _design(self, cells: Normalized) -> np.ndarray:
+        # In RNA and protein, depth goes with the type, so only the mean is removed.
+        return np.column_stack([np.ones_like(cells.depth), cells.depth * self.chromatin])
+
+    def _raw(self, cells: Normalized) -> np.ndarray:
+        structure = cells.embedding
+        if structure is None:
+            features = cells.values if cells.peaks is None else cells.peaks
+            lengths = product(linalg.squared(features), self.arrays["weights"][:, None] ** 2)
+            structure = product(features, self.arrays["structure_loadings"]) / np.sqrt(
+                lengths + TINY
+            )
+        return np.hstack([structure, product(cells.values, self.arrays["score_loadings"])])
+
+    def split(self, centred: np.ndarray) -> list[np.ndarray]:
+        """Give the columns of the structure, and those of each set of scores."""
+        n = self.arrays["score_loadings"].shape[1]
+        return np.split(centred, [-n, -n // 2], axis=1)
+
+    def finish(self, centred: np.ndarray, batches: np.ndarray) -> list[np.ndarray]:
+        """Give the structure and the two sets of scores of `centred` cells."""
+        parts = self.split(centred - self.arrays["shifts"][batches])
+        structure, *scores = (
+            x / unit for x, unit in zip(parts, self.arrays["units"], strict=True)
+        )
+        return [(softened(structure) - self.arrays["centre"]) / self.arrays["spread"], *scores]
+
+    def fit(
+        self,
+        cells: Normalized,
+        types: Types,
+        genes: np.ndarray,
+        settings: NamingSettings,
+        seed: int,
+    ) -> "Viewing":
+        """Fit to a query's cells. Only the `genes` that the `types` are on count."""
+        means, variances = column_moments(cells.values)
+        self.keep(means=means, variances=variances, shifts=np.zeros((cells.batches.max() + 1, 1)))
+        if cells.embedding is None:
+            features, spread = cells.values, variances * np.isin(range(len(means)), genes)
+            if cells.peaks is not None:
+                features, spread = cells.peaks, column_moments(cells.peaks)[1]
+            # Counting noise is evened out, but the rarest features, which are only noise, less so.
+            floor = settings.variance_floor * spread.sum() / max((spread > 0).sum(), 1)
+            weights = (spread > 0) / np.sqrt(spread + floor + TINY)
+            scale = linalg.scale_columns if sparse.issparse(features) else np.multiply
+            weighted = linalg.unit_rows(scale(features, weights.astype(np.float32)))
+            loadings = principal_loadings(weighted, settings.n_components, seed)
+            self.keep(weights=weights, structure_loadings=loadings * weights[:, None])
+        spread = np.sqrt(variances[genes])
+        width = n_scores(len(types.moments.sizes), settings)
+        ours, centroids, theirs = score_loadings(types, spread + spread.mean() + TINY, width)
+        everywhere = np.zeros((len(means), 2 * width), dtype=np.float32)
+        everywhere[genes] = np.hstack(ours)
+        self.keep(score_loadings=everywhere)
+        raw, design = self._raw(cells), self._design(cells)
+        self.keep(trend=linalg.ridge(design.astype(float), raw, penalty=0))
+        centred = raw - design @ self.arrays["trend"]
+        values = cells.values[:, genes]
+        return Viewing(self, cells, values, centred, centroids, theirs, settings, seed)
+
+    def rescale(self, centred: np.ndarray, batches: np.ndarray) -> None:
+        """Give the structure and the scores of the fitted cells a mean square of one."""
+        structure, *scores = self.split(centred - self.arrays["shifts"][batches])
+        length = np.sqrt((structure**2).sum(axis=1).mean()) + TINY
+        structure = softened(structure / length)
+        centre = structure.mean(axis=0)
+        units = [length, *(np.sqrt((x**2).mean()) + TINY for x in scores)]
+        self.keep(units=units, centre=centre, spread=[(structure - centre).std() + TINY])
+
+
+def n_scores(n_types: int, settings: NamingSettings) -> int:
+    """Give the number of scores in each of the two sets."""
+    return min(n_types - 1 + settings.n_axes, settings.n_scores)
+
+
+@dataclass(frozen=True)
+class Viewing:
+    """The costly part of viewing the fitted cells, which is all that their batches leave alone."""
+
+    viewer: Viewer
+    cells: Normalized
+    #: The values of the compared genes, the raw structure and scores less their trend, and
+    #: the types' raw scores.
+    values: Any
+    centred: np.ndarray
+    centroids: list[np.ndarray]
+    #: The loadings that give a cell of the reference those scores.
+    reference_loadings: list[np.ndarray]
+    settings: NamingSettings
+    seed: int
+
+    def view(self, shifts: np.ndarray | None = None) -> View:
+        """Finish the view, and the viewer, with these batches × columns `shifts`."""
+        viewer, cells, settings = self.viewer, self.cells, self.settings
+        if shifts is not None:
+            viewer.keep(shifts=shifts)
+        viewer.rescale(self.centred, cells.batches)
+        structure, *scores = viewer.finish(self.centred, cells.batches)
+        near = neighbours_in_sample(
+            structure, settings.n_neighbors, settings.graph_cells, self.seed
+        )
+        centroids = [
+            x / u for x, u in zip(self.centroids, viewer.arrays["units"][1:], strict=True)
+        ]
+        return View(self.values, cells.depth, viewer.chromatin, structure, near, scores, centroids)
