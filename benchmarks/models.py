@@ -40,7 +40,9 @@ def namer(task: Task, seed: int, *, refined: bool) -> Outcome:
     """Give the answers that the namer would teach a model, or those of its clusters alone."""
     model = create(SCBRIDGE, task, seed)
     layout, recipe = model._layout, model.hyperparameters
-    data, rows = prepare(Job(model.adata_manager, layout, None, recipe, None, MAX_CELLS, seed))
+    data, rows = prepare(
+        Job(model.adata_manager, layout, None, recipe, None, MAX_CELLS, seed), model.module
+    )
     named = data.queries[0].named
     chances = np.zeros((task.query.n_obs, data.n_types + 1))
     chances[rows[0]] = named.chances if refined else named.clusters.chances

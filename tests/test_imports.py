@@ -9,7 +9,7 @@ SOURCE = Path(__file__).parents[1] / "src" / "scbridge"
 ORDER = [
     *("_checks", "_keys", "_files", "_hdf5", "_linalg", "_tensors", "_moments"),
     *("_neighbours", "_naming"),
-    *("_formats", "_matrices", "pp", "io", "_data", "_predictor", "reference", "_mapping"),
+    *("_formats", "_matrices", "pp", "io", "_data", "reference", "_mapping"),
     *("_bridge", "_saved", "base", "models", "_results"),
     *("tl", "pl", "report", "metrics", "datasets", "cli", "__init__", "__main__"),
 ]

@@ -28,7 +28,7 @@ def scale_columns(matrix: sparse.csr_matrix, factors: np.ndarray) -> sparse.csr_
 
 
 def log_normalize(
-    counts: sparse.csr_matrix, totals: np.ndarray, target: float = 1e4
+    counts: sparse.csr_matrix, totals: np.ndarray, target: Any = 1e4
 ) -> sparse.csr_matrix:
     """Scale each cell's `totals` to `target`, and take log(1 + x)."""
     scaled = scale_rows(counts, target / np.where(totals > 0, totals, 1))
@@ -81,3 +81,12 @@ def best_rotation(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     centred = targets - targets.mean(axis=0)
     left, _, right = np.linalg.svd(points.T @ centred, full_matrices=False)
     return left @ right
+
+
+def nonnegative_usage(values: np.ndarray, factors: np.ndarray, n_updates: int) -> np.ndarray:
+    """Solve values ≈ usage @ factors by multiplicative updates. Saved models rely on each one."""
+    wanted, overlaps = values @ factors.T, factors @ factors.T
+    usage = np.ones_like(wanted)
+    for _ in range(n_updates):
+        usage *= wanted / np.maximum(usage @ overlaps, np.finfo(np.float32).tiny)
+    return usage

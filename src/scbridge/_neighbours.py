@@ -30,6 +30,23 @@ def links(columns: np.ndarray, n_columns: int) -> sparse.csr_matrix:
     return sparse.csr_matrix((ones, columns.ravel(), starts), (len(columns), n_columns))
 
 
+def links_within(
+    points: np.ndarray, stored: np.ndarray, radii: np.ndarray, k: int
+) -> sparse.csr_matrix:
+    """Link each point to those of its `k` nearest `stored` points whose radius it lies within.
+
+    A point that is itself stored, up to rounding, is not linked to itself. Saved models rely on
+    exactly these links.
+    """
+    distances, columns = nearest(points, stored, k + 1)
+    is_stored = distances[:, :1] <= 1e-4 * np.linalg.norm(points, axis=1, keepdims=True)
+    ranks = np.arange(columns.shape[1]) - is_stored
+    kept = (ranks >= 0) & (ranks < k) & (distances <= radii[columns])
+    starts = np.r_[0, np.cumsum(kept.sum(axis=1))]
+    ones = np.ones(starts[-1], dtype=np.float32)
+    return sparse.csr_matrix((ones, columns[kept], starts), (len(points), len(stored)))
+
+
 def mutual_pairs(first: Any, second: Any, k: int) -> sparse.csr_matrix:
     """Mark the `first` × `second` pairs in which each cell is among the other's `k` nearest."""
     forth = links(nearest(first, second, k)[1], second.shape[0])

@@ -1,24 +1,17 @@
 """What the RNA of a query's own nuclei says of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from scbridge import _linalg as linalg
 from scbridge._bridge.checks import SURE, are_linked, false_share, refuse_unrelated
+from scbridge._bridge.partner import Partner
 from scbridge._checks import InputError
 from scbridge._data.counts import Counts
 from scbridge._data.log import logger
 from scbridge._data.reader import Reader
-from scbridge._data.sampling import sample_query
-from scbridge._mapping import Mapped, map_query
-from scbridge._mapping.outputs import outputs
-from scbridge._naming import NamingSettings
-from scbridge._predictor import Cells, Predictor, steps
-from scbridge.reference._profiles import Profiles
-
-#: The share of a reference's labels that are taken to be wrong, before its cells are looked at.
-_WRONG_LABELS = 0.05
+from scbridge._mapping import Mapped
 
 
 def with_pairs(
@@ -33,49 +26,10 @@ def with_pairs(
     return reader.read_non_empty(np.union1d(rows, added)) if len(added) else (counts, rows)
 
 
-@dataclass
-class Partner:
-    """A modality with the RNA of paired nuclei, mapped as if it were a query."""
-
-    reader: Reader
-    #: To the outputs of a query's predictor, but with a ``"latent"`` place for an embedding.
-    predictor: Predictor
-    failed: bool
-
-    @classmethod
-    def fit(
-        cls,
-        reference: Profiles,
-        reader: Reader,
-        usable: np.ndarray,
-        settings: NamingSettings,
-        max_cells: int,
-        seed: int,
-    ) -> "Partner":
-        """Map the RNA without its labels. A label is then evidence, which the cell can outvote."""
-        reader.check()
-        counts, _ = sample_query(reader, max_cells, seed)
-        counts = replace(counts, labels=np.full(len(counts), -1))
-        rna = map_query(reference, counts, reader.source, reader.present, usable, settings, seed)
-        found, n_types = outputs(rna, rna.logits), len(reference.sizes)
-        chances = found["probabilities"] * (
-            (1 - _WRONG_LABELS) * steps.LABELS + _WRONG_LABELS / n_types
-        )
-        novelty = found["novelty"] * (1 - steps.row_sum(steps.LABELS))
-        found |= {
-            "probabilities": chances / steps.row_sum(chances),
-            "novelty": novelty,
-            "known": 1 - novelty,
-            "latent": rna.latent,
-        }
-        return cls(reader, Predictor(found), rna.failed)
-
-
 @dataclass(frozen=True)
 class Pairs:
     """What the RNA says of those of a query's fitted cells that have it."""
 
-    partner: Partner
     #: The two modalities, for a message.
     names: str
     #: Their positions among the fitted cells.
@@ -88,8 +42,6 @@ class Pairs:
     linked: bool
     #: Whether the RNA has a say at all.
     used: bool
-    #: The estimated share of pairs whose two halves are not of one nucleus.
-    false_share: float = 0.0
 
     @property
     def calls(self) -> np.ndarray:
@@ -102,17 +54,20 @@ class Pairs:
         return self.chances[:, :-1].max(axis=1) >= SURE
 
     @classmethod
-    def of(cls, query: Mapped, partner: Partner, partner_rows: np.ndarray) -> "Pairs":
-        """Pair each fitted cell with its row of the `partner`. Refuse pairs that are none."""
+    def of(
+        cls, query: Mapped, partner: Partner, reader: Reader, partner_rows: np.ndarray
+    ) -> "Pairs":
+        """Pair each fitted cell with its row of the RNA's `reader`. Refuse pairs that are none."""
         rows, n_types = np.flatnonzero(partner_rows >= 0), query.probabilities.shape[1]
-        names = f"{query.source.modality!r} and {partner.reader.source.modality!r}"
-        counts = partner.reader.read(partner_rows[rows]) if len(rows) else None
+        names = f"{query.source.modality!r} and {reader.source.modality!r}"
+        counts = reader.read(partner_rows[rows]) if len(rows) else None
         if counts is None or counts.empty.all():
             raise InputError(
                 f"The only cells that {names} share are empty. Give each nucleus the same name "
                 "in both, or leave out `paired`."
             )
-        found = partner.predictor(Cells.of(counts, n_types, partner.reader.present))
+        seen = partner.side(counts, reader.present)
+        found = partner(seen) | {"latent": partner.side.latent(seen)}
         found = {name: values[~counts.empty] for name, values in found.items()}
         chances, rows = found["probabilities"] * found["known"], rows[~counts.empty]
 
@@ -123,14 +78,14 @@ class Pairs:
                 part, where = batches[rows] == batch, f"{names} in batch {str(batch)!r}"
                 refuse_unrelated(own[part], chances[part], points[part], where)
         calls = linalg.one_hot(chances.argmax(axis=1), n_types)
-        linked = not partner.failed and are_linked(points, calls)
+        linked = not partner.side["failed"] and are_linked(points, calls)
         used = linked or chances.max(axis=1).mean() > min(own.max(axis=1).mean(), 0.5)
         if not used:
             logger.warning(f"The pairs of {names} are not used: their RNA tells too little.")
         chances = np.hstack([chances, found["novelty"]])
-        return cls(partner, names, rows, chances, found["latent"], linked, bool(used))
+        return cls(names, rows, chances, found["latent"], linked, bool(used))
 
-    def checked(self, taught: Mapped) -> "Pairs":
-        """Judge the pairs by a query that they have `taught`, where no cell saw its own RNA."""
+    def false_share(self, taught: Mapped) -> float:
+        """Estimate how many are no pairs, by a query they `taught`, in which none saw its RNA."""
         logits = np.log(taught.named.chances[self.rows[self.sure], :-1] + linalg.TINY)
-        return replace(self, false_share=false_share(logits, self.calls[self.sure], self.names))
+        return false_share(logits, self.calls[self.sure], self.names)

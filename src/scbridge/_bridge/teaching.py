@@ -9,11 +9,10 @@ from scbridge import _linalg as linalg
 from scbridge._bridge.pairs import Pairs
 from scbridge._linalg import TINY
 from scbridge._mapping import Mapped
-from scbridge._mapping.view import as_types
+from scbridge._mapping.mapped import as_types
 from scbridge._moments import Moments
 from scbridge._naming import name_cells
-from scbridge._naming.view import Normalized
-from scbridge._predictor import steps
+from scbridge._naming.view import Normalized, Viewer
 from scbridge.pp._intervals import _split, overlap_matrix, parse_intervals
 from scbridge.reference._profiles import Profiles
 
@@ -28,7 +27,7 @@ def _hinted(query: Mapped, pairs: Pairs) -> Mapped:
 
 def _peaks(query: Mapped) -> tuple[sparse.csr_matrix, list[str]]:
     """Give the normalised peaks that have coordinates, and their names."""
-    names, counts = query.source.peak_names or [], query.cells[steps.PEAKS]
+    names, counts = query.source.peak_names or [], sparse.csr_matrix(query.counts.peaks)
     kept, totals = [i for i, name in enumerate(names) if _split(name)], counts.sum(axis=1).A1
     return linalg.log_normalize(counts[:, kept], totals, np.median(totals)), [
         names[i] for i in kept
@@ -59,7 +58,9 @@ def _by_peaks(query: Mapped, bridge: Mapped, pairs: Pairs, seed: int) -> np.ndar
         as_types(profiles, peaks, query.settings.n_axes),
         np.zeros((len(own), len(kinds) + 1)),
     )
-    named = name_cells(cells, types, peaks, hints, query.settings, seed, chromatin=True).chances
+    named = name_cells(
+        Viewer(chromatin=True), cells, types, peaks, hints, query.settings, seed
+    ).chances
     # The bridge's word settles only which of its own types a cell has.
     held = own[:, kinds].sum(axis=1, keepdims=True)
     chances = own.copy()

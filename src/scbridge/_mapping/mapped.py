@@ -1,97 +1,95 @@
-"""Mapping one query, from its counts to the namer's answers and the steps that give them again."""
+"""Mapping one query: naming its cells, and fitting its side of a module to those answers."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from scbridge._checks import InputError
 from scbridge._data.counts import Counts
 from scbridge._data.layout import Source
-from scbridge._linalg import TINY, one_hot
-from scbridge._mapping import pupil, view
-from scbridge._mapping.placement import place
-from scbridge._moments import column_moments
+from scbridge._linalg import TINY, matrix_power, one_hot
+from scbridge._mapping.pupil import cluster_logits, learn
+from scbridge._mapping.side import Seen, Side
+from scbridge._moments import Moments, column_moments
 from scbridge._naming import Named, NamingSettings, name_cells
 from scbridge._naming.groups import Groups
+from scbridge._naming.namer import Types
 from scbridge._naming.settings import MIN_CONFIDENCE
-from scbridge._predictor import Cells, Step, steps
+from scbridge._tensors import as_tensor
+from scbridge.reference._normalize import TOTAL
 from scbridge.reference._profiles import Profiles
 
 _MIN_GENES = 3
 
 
+def as_types(reference: Profiles, genes: np.ndarray, n_axes: int) -> Types:
+    """Give a reference's types on some `genes`, with their main axes of variation there."""
+    moments = Moments(reference.sizes, reference.means, reference.variances).on(genes)
+    offsets = reference.latent - reference.centroids[reference.labels]
+    axes = matrix_power(offsets.T @ offsets / len(offsets), 0.5) @ reference.axes[:, genes]
+    scaled = axes / moments.scale
+    axes = np.linalg.eigh(scaled @ scaled.T)[1][:, ::-1][:, :n_axes].T @ axes
+    axes = np.pad(axes, ((0, n_axes - len(axes)), (0, 0)))
+    return Types(moments, axes, reference.assay == "atac")
+
+
+def _target(reference: Profiles, counts: Counts, source: Source, present: np.ndarray) -> float:
+    """Choose the total to scale to, so that the shared genes get as much as in the reference.
+
+    ATAC keeps its own depth, since its counts are nearly binary.
+    """
+    if source.assay == "atac":
+        return float(max(np.median(counts.totals), np.median(np.diff(counts.genes.indptr))))
+    if reference.assay != "rna" or reference.scale != "counts":
+        return TOTAL
+    levels = reference.balance @ np.expm1(reference.means)
+    ours = counts.genes.sum() / (counts.totals.sum() + TINY)
+    return float(TOTAL * levels[present].sum() / levels.sum() / ours)
+
+
 @dataclass(frozen=True)
 class Mapped:
-    """A query as the models get it. `cells` evaluates each step on the cells that were fitted."""
+    """The fitted cells of a query, with the namer's answers."""
 
     reference: Profiles
     source: Source
-    counts: Counts
+    side: Side
+    seen: Seen
     #: The given labels. Those of new types are -1 in `counts`, since no model can learn them.
     given: np.ndarray
-    cells: Cells
     #: Which of the reference's genes it has, and which of those are compared.
     present: np.ndarray
     used: np.ndarray
     named: Named
-    viewed: view.Viewed
+
+    @property
+    def counts(self) -> Counts:
+        """The cells' counts."""
+        return self.seen.counts
 
     @property
     def settings(self) -> NamingSettings:
         """The settings that it was named with."""
         return self.named.viewing.settings
 
-    @property
-    def structure(self) -> Step:
-        """Its own PCA or LSI."""
-        return self.viewed.structure
-
-    @cached_property
-    def own(self) -> Step:
-        """The structure, and beside it the scores on the types' genes."""
-        return steps.join(self.structure, *self.viewed.scores)
-
-    @cached_property
-    def nearness(self) -> Step:
-        """Cells × clusters weights, by which a cell takes on what is known of nearby clusters."""
-        return pupil.nearness(
-            self.structure, self.named.view.structure, self.named.clusters.clusters
-        )
-
-    @cached_property
-    def logits(self) -> Step:
-        """Cells × (types + 1): a linear copy of the namer, which a model's network improves."""
-        depth = steps.log1p(steps.DETECTED) - self.named.view.depth.mean()
-        features = steps.join(self.own, depth, self.nearness)
-        return features @ pupil.learn(
-            self.cells[features], self.named.chances, self.settings.pupil_steps
-        )
-
     @cached_property
     def probabilities(self) -> np.ndarray:
-        """The fitted cells' types, if the reference has them. Given ones are certain."""
+        """Each cell's chances of the types, if the reference has it. A given label is certain."""
         chances, labels = self.named.chances[:, :-1] + TINY, self.counts.labels
         chances = chances / chances.sum(axis=1, keepdims=True)
         return np.where(labels[:, None] >= 0, one_hot(labels, chances.shape[1]), chances)
 
     @cached_property
-    def latent(self) -> Step:
-        """Where its genes put it in the reference's own space."""
-        genes = np.flatnonzero(self.used)
-        return place(self.reference, genes, self.named, self.viewed, self.probabilities)
-
-    @cached_property
     def groups(self) -> Groups:
         """Its clusters, joined where they touch and share a name."""
-        named = self.named
-        return Groups.of(
-            named.view.structure, named.clusters.clusters, named.chances, self.settings
-        )
+        clusters = self.named.clusters.clusters
+        return Groups.of(self.seen.structure, clusters, self.named.chances, self.settings)
 
     @property
     def cell_groups(self) -> np.ndarray:
-        """The group of each fitted cell."""
+        """The group of each cell."""
         return self.groups.of_clusters[self.named.clusters.clusters]
 
     @property
@@ -103,13 +101,26 @@ class Mapped:
 
     @property
     def familiar(self) -> np.ndarray:
-        """Which fitted cells to learn from: those likely of a known type, or all if none is."""
+        """Which cells to learn from: those likely of a known type, or all if none is."""
         familiar = (self.named.chances[:, -1] < 0.5) | (self.counts.labels >= 0)
         familiar &= self.given == self.counts.labels
         return familiar | ~familiar.any()
 
+    def teach_side(self, n_answers: int) -> None:
+        """Fit all of the side that depends on the answers. With new types, it has `n_answers`."""
+        side, seen, settings, seed = self.side, self.seen, self.settings, self.named.viewing.seed
+        weights = learn(seen.features, self.named.chances, settings.pupil_steps)
+        side.pupil.weight.data = as_tensor(weights.T)
+        side.keep(groups=self.groups.of_clusters, failed=self.failed)
+        side.placement.fit(self.reference, self.used, self.named, self.probabilities)
+        side.residual.fit(side.viewer, seen.cells, seen.structure, self.used, seed)
+        members = one_hot(self.cell_groups, self.cell_groups.max() + 1)
+        votes, n_types = members.T @ one_hot(self.given, n_answers), len(self.reference.sizes)
+        side.new_types.fit(self.groups, members.sum(axis=0), votes, n_types, settings.max_novelty)
+
 
 def map_query(
+    side: Side,
     reference: Profiles,
     counts: Counts,
     source: Source,
@@ -118,25 +129,27 @@ def map_query(
     settings: NamingSettings,
     seed: int,
 ) -> Mapped:
-    """Map non-empty cells that have the `present` genes, of which the `usable` are compared."""
+    """Name non-empty cells that have the `present` genes, of which the `usable` are compared."""
     given, n_types = counts.labels, len(reference.sizes)
     counts = replace(counts, labels=np.where(given < n_types, given, -1))
-    cells = Cells.of(counts, n_types, present)
-    values = view.normalization(reference, counts, source, present)
-    normalized = view.as_normalized(cells, values, counts)
-    varies = column_moments(normalized.values)[1] > 0
-    used = usable & varies & (np.ptp(reference.means, axis=0) > 0)
+    side.normalizer.keep(target=_target(reference, counts, source, present), measured=present)
+    side.batches = [] if counts.batches is None else sorted(set(counts.batches))
+    cells = side.normalized(counts, present)
+    used = usable & (column_moments(cells.values)[1] > 0) & (np.ptp(reference.means, axis=0) > 0)
     if len(genes := np.flatnonzero(used)) < _MIN_GENES:
         raise InputError(
             f"Only {len(genes)} genes vary both in modality {source.modality!r} and between "
             "the reference's types, too few to compare them. Keep more genes in both."
         )
-    types, hints = (
-        view.as_types(reference, genes, settings.n_axes),
-        one_hot(counts.labels, n_types + 1),
+    types = as_types(reference, genes, settings.n_axes)
+    hints = one_hot(counts.labels, n_types + 1)
+    named = name_cells(side.viewer, cells, types, genes, hints, settings, seed)
+
+    view, medians = named.view, pd.Series(side.depths(counts)).groupby(cells.batches).median()
+    centres, biases = cluster_logits(
+        view.structure, named.clusters.clusters, settings.max_clusters
     )
-    named = name_cells(
-        normalized, types, genes, hints, settings, seed, chromatin=source.assay == "atac"
-    )
-    viewed = view.Viewed.of(named.viewing, cells, values, counts)
-    return Mapped(reference, source, counts, given, cells, present, used, named, viewed)
+    side.keep(centres=centres, biases=biases, usual_depth=cells.depth.mean())
+    side.keep(shallow=settings.shallow_share * medians)
+    seen = side.seen(counts, cells, view.structure, *view.scores)
+    return Mapped(reference, source, side, seen, given, present, used, named)

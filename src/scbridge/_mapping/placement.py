@@ -4,10 +4,9 @@ import numpy as np
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
-from scbridge._mapping.view import Viewed
 from scbridge._naming import Named
 from scbridge._naming.gene_network import FLOOR
-from scbridge._predictor import Step, steps
+from scbridge._tensors import Fitted
 from scbridge.reference._profiles import Profiles
 
 
@@ -28,25 +27,37 @@ def _to_latent(
     return np.linalg.lstsq(gram, design.T @ reference.latent / len(design), rcond=TINY)[0]
 
 
-def place(
-    reference: Profiles, genes: np.ndarray, named: Named, viewed: Viewed, types: np.ndarray
-) -> Step:
-    """Place cells, of which the fitted ones have these cells × types probabilities.
+class Placement(Fitted):
+    """An affine map from a cell's structure and scores.
 
-    A cell's scores are about gain × (its type's centroid − the mean centroid of the query's mix).
+    Its scores are about gain × (its type's centroid − the mean centroid of the query's mix).
     """
-    view, viewing = named.view, named.viewing
-    which = int(not (view.chromatin or named.types.chromatin))
-    scores, fitted, centroids = viewed.scores[which], view.scores[which], view.centroids[which]
-    if view.chromatin:  # one cell's genes are mostly noise
-        predicted = viewed.structure @ linalg.ridge(view.structure, fitted, FLOOR)
-        scores = predicted + viewing.settings.own_share * (scores - predicted)
-    origin = types.mean(axis=0) @ centroids
-    offsets = centroids - origin
-    squares = (offsets**2).sum(axis=1)
-    # A sorted sample shows no difference between types, so one cell's worth of a gain is added.
-    usual = squares.mean() + TINY
-    gain = ((types.T @ fitted * offsets).sum() + usual) / (types.sum(axis=0) @ squares + usual)
-    loadings = viewing.reference_loadings[which] / viewing.viewer.arrays["units"][1 + which]
-    aligned = steps.join(scores / max(gain, FLOOR) + origin, 1)
-    return aligned @ _to_latent(reference, genes, loadings, centroids)
+
+    def __init__(self) -> None:
+        super().__init__("slopes", "offset")
+
+    def fit(self, reference: Profiles, genes: np.ndarray, named: Named, types: np.ndarray) -> None:
+        """Fit to cells that were compared on `genes`, and have these chances of the types."""
+        view, viewing = named.view, named.viewing
+        which = int(not (view.chromatin or named.types.chromatin))
+        scores, centroids = view.scores[which], view.centroids[which]
+        origin = types.mean(axis=0) @ centroids
+        squares = ((centroids - origin) ** 2).sum(axis=1)
+        # A sorted sample shows no difference between types, so a cell's worth of gain is added.
+        usual = squares.mean() + TINY
+        shown = (types.T @ scores * (centroids - origin)).sum()
+        gain = max((shown + usual) / (types.sum(axis=0) @ squares + usual), FLOOR)
+        # One ATAC cell's genes are mostly noise, so most of them give way to its structure.
+        own = viewing.settings.own_share if view.chromatin else 1
+        to_scores = [(1 - own) * linalg.ridge(view.structure, scores, FLOOR)]
+        to_scores += [own * (i == which) * np.eye(len(origin)) for i in range(len(view.scores))]
+        loadings = viewing.reference_loadings[which] / viewing.viewer["units"][1 + which]
+        to_latent = _to_latent(reference, genes, loadings, centroids)
+        self.keep(
+            slopes=np.vstack(to_scores) @ to_latent[:-1] / gain,
+            offset=np.r_[origin, 1] @ to_latent,
+        )
+
+    def forward(self, viewed: np.ndarray) -> np.ndarray:
+        """Place cells, given their structure and both sets of scores side by side."""
+        return viewed @ self["slopes"] + self["offset"]

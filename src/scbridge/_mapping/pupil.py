@@ -8,14 +8,17 @@ from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
 from scbridge._moments import Moments
 from scbridge._naming.gene_network import FLOOR
-from scbridge._predictor import Step, steps
 
 
-def nearness(structure: Step, points: np.ndarray, clusters: np.ndarray) -> Step:
-    """Give cells × clusters weights, which fall with the distance as the clusters' cells do."""
-    found = Moments.of(points, clusters)
+def cluster_logits(points: np.ndarray, clusters: np.ndarray, n: int) -> tuple[np.ndarray, ...]:
+    """Give the slopes and the biases of `n` logits, whose softmax is the nearness to each cluster.
+
+    It falls with the distance as the clusters' own cells do. Any spare cluster is never near.
+    """
+    found = Moments.of(points, clusters, n)
     width = 2 * found.sizes @ found.variances.mean(axis=1) / len(points) + FLOOR**2
-    return steps.softmax((structure @ (2 * found.means.T) - (found.means**2).sum(axis=1)) / width)
+    biases = np.where(found.sizes > 0, -(found.means**2).sum(axis=1) / width, -1 / TINY)
+    return 2 * found.means / width, biases
 
 
 def learn(features: np.ndarray, chances: np.ndarray, n_steps: int) -> np.ndarray:

@@ -8,8 +8,8 @@ import numpy as np
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
-from scbridge._mapping.mapped import Mapped
-from scbridge._predictor import Step, steps
+from scbridge._naming.view import Normalized, Viewer
+from scbridge._tensors import Fitted
 
 #: The genes are reduced to this many random sums, which keep their lengths and angles.
 _SKETCH = 64
@@ -20,22 +20,43 @@ _FIT_ERRORS = 2
 _STANDARD_ERRORS = 4
 
 
-def fit_residual(query: Mapped, seed: int) -> Step:
-    """Give what the structure leaves unexplained, and then how uncertain its explanation is.
+class Residual(Fitted):
+    """Gives what the structure leaves unexplained, and then how uncertain its explanation is.
 
     Both are scaled so that `is_other_sample` needs nothing else to judge them.
     """
-    cells, batches, spread = query.cells, query.counts.batches, np.sqrt(query.viewed.variances)
-    weights = query.used / (spread + spread[query.used].mean())
-    signs = np.random.default_rng(seed).choice([-1, 1], (len(weights), _SKETCH))
-    sums = query.viewed.times(weights[:, None] * signs)
-    of_batches = [] if batches is None else [steps.batches(sorted(set(batches)))]
-    known = steps.join(query.viewed.design, query.structure, *of_batches)
-    predicted = known @ linalg.ridge(cells[known], cells[sums])
-    noise, x = cells[sums - predicted].var(axis=0).sum(), cells[known].astype(np.float64)
-    uncertainty = known @ linalg.matrix_power(np.linalg.pinv(x.T @ x, 1e-6, hermitian=True), 0.5)
-    both = steps.join(sums - predicted, uncertainty * np.sqrt(_FIT_ERRORS * noise))
-    return both / np.sqrt(_TOLERANCE * cells[predicted].var(axis=0).sum() + TINY)
+
+    def __init__(self) -> None:
+        super().__init__("weights", "signs", "slopes", "uncertainty", "unit")
+
+    def _parts(self, viewer: Viewer, cells: Normalized, structure: np.ndarray) -> list[np.ndarray]:
+        signs = 2 * (self["signs"][:, None] >> np.arange(_SKETCH) & 1).astype(np.float32) - 1
+        batches = linalg.one_hot(cells.batches, len(viewer["shifts"]))
+        known = np.hstack([viewer.design(cells), structure, batches])
+        return [viewer.times(cells, self["weights"][:, None] * signs), known.astype(np.float64)]
+
+    def fit(
+        self, viewer: Viewer, cells: Normalized, structure: np.ndarray, used: np.ndarray, seed: int
+    ) -> None:
+        """Fit to the `used` genes of a sample. Each gene's signs are the bits of one number."""
+        spread, rng = np.sqrt(viewer["variances"]), np.random.default_rng(seed)
+        signs = np.frombuffer(rng.bytes(_SKETCH // 8 * len(used)), np.int64)
+        self.keep(weights=used / (spread + spread[used].mean()), signs=signs)
+        sums, known = self._parts(viewer, cells, structure)
+        slopes = linalg.ridge(known, sums)
+        noise = (sums - known @ slopes).var(axis=0).sum()
+        root = linalg.matrix_power(np.linalg.pinv(known.T @ known, 1e-6, hermitian=True), 0.5)
+        self.keep(
+            slopes=slopes,
+            uncertainty=root * np.sqrt(_FIT_ERRORS * noise),
+            unit=np.sqrt(_TOLERANCE * (known @ slopes).var(axis=0).sum() + TINY),
+        )
+
+    def forward(self, viewer: Viewer, cells: Normalized, structure: np.ndarray) -> np.ndarray:
+        """Give each cell's residual and uncertainty, side by side."""
+        sums, known = self._parts(viewer, cells, structure)
+        both = np.hstack([sums - known @ self["slopes"], known @ self["uncertainty"]])
+        return (both / self["unit"]).astype(np.float32)
 
 
 def is_other_sample(outputs: np.ndarray) -> bool:

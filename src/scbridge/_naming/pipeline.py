@@ -37,18 +37,17 @@ class Named:
 
 
 def name_cells(
+    viewer: Viewer,
     cells: Normalized,
     types: Types,
     genes: np.ndarray,
     hints: np.ndarray,
     settings: NamingSettings,
     seed: int,
-    *,
-    chromatin: bool,
 ) -> Named:
-    """Name `cells` against `types`, which are on these of their `genes`."""
+    """Fit the `viewer` to `cells`, and name them against `types`, which are on these `genes`."""
     namer = Namer.shipped()
-    viewing = Viewer(chromatin=chromatin).fit(cells, types, genes, settings, seed)
+    viewing = viewer.fit(cells, types, genes, settings, seed)
     view = viewing.view()
     names = namer.name_clusters(view, types, settings, seed)
     for _ in range(settings.batch_passes if cells.batches.any() else 0):

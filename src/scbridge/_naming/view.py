@@ -13,7 +13,7 @@ from scbridge._naming.namer import Types, View
 from scbridge._naming.settings import NamingSettings
 from scbridge._naming.structure import principal_loadings, score_loadings, softened
 from scbridge._neighbours import neighbours_in_sample
-from scbridge._tensors import product
+from scbridge._tensors import Fitted, product
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,11 @@ class Normalized:
     #: What gives the structure in place of the genes: the logged peaks, or the user's embedding.
     peaks: sparse.csr_matrix | None = None
     embedding: np.ndarray | None = None
+    #: Which genes this data lacks.
+    lacking: np.ndarray | bool = False
 
 
-class Viewer:
+class Viewer(Fitted):
     """The fitted preprocessing of one query. A cell's view does not depend on any other cell.
 
     A cell with features x, of weights w, has the raw structure (wx / |wx|) L. Its raw scores
@@ -39,40 +41,46 @@ class Viewer:
     """
 
     def __init__(self, *, chromatin: bool) -> None:
+        super().__init__(
+            *("means", "variances", "weights", "structure_loadings", "score_loadings"),
+            *("trend", "shifts", "units", "centre", "spread"),
+        )
         self.chromatin = chromatin
-        #: All that was fitted, by name.
-        self.arrays: dict[str, np.ndarray] = {}
 
-    def keep(self, **arrays: Any) -> None:
-        """Set some of the arrays."""
-        self.arrays |= {name: np.array(x, dtype=np.float32) for name, x in arrays.items()}
-
-    def _design(self, cells: Normalized) -> np.ndarray:
-        # In RNA and protein, depth goes with the type, so only the mean is removed.
+    def design(self, cells: Normalized) -> np.ndarray:
+        """Give what the trend follows. In RNA and protein, depth goes with the type, and stays."""
         return np.column_stack([np.ones_like(cells.depth), cells.depth * self.chromatin])
 
-    def _raw(self, cells: Normalized) -> np.ndarray:
-        structure = cells.embedding
-        if structure is None:
-            features = cells.values if cells.peaks is None else cells.peaks
-            lengths = product(linalg.squared(features), self.arrays["weights"][:, None] ** 2)
-            structure = product(features, self.arrays["structure_loadings"]) / np.sqrt(
-                lengths + TINY
-            )
-        return np.hstack([structure, product(cells.values, self.arrays["score_loadings"])])
+    def times(self, cells: Normalized, loadings: np.ndarray) -> np.ndarray:
+        """Multiply the values. A gene that the data lacks counts as its mean in training."""
+        return product(cells.values, loadings) + self["means"] * cells.lacking @ loadings
 
-    def split(self, centred: np.ndarray) -> list[np.ndarray]:
-        """Give the columns of the structure, and those of each set of scores."""
-        n = self.arrays["score_loadings"].shape[1]
+    def _raw(self, cells: Normalized) -> np.ndarray:
+        squares, loadings = self["weights"][:, None] ** 2, self["structure_loadings"]
+        if cells.embedding is not None:
+            structure = cells.embedding
+        elif cells.peaks is not None:
+            lengths = product(linalg.squared(cells.peaks), squares)
+            structure = product(cells.peaks, loadings) / np.sqrt(lengths + TINY)
+        else:
+            lacking = (self["variances"] + self["means"] ** 2) * cells.lacking
+            lengths = product(linalg.squared(cells.values), squares) + lacking @ squares
+            structure = self.times(cells, loadings) / np.sqrt(lengths + TINY)
+        return np.hstack([structure, self.times(cells, self["score_loadings"])])
+
+    def forward(self, cells: Normalized) -> list[np.ndarray]:
+        """Give the structure and the two sets of scores."""
+        return self.finish(self._raw(cells) - self.design(cells) @ self["trend"], cells.batches)
+
+    def _split(self, centred: np.ndarray) -> list[np.ndarray]:
+        n = self["score_loadings"].shape[1]
         return np.split(centred, [-n, -n // 2], axis=1)
 
     def finish(self, centred: np.ndarray, batches: np.ndarray) -> list[np.ndarray]:
         """Give the structure and the two sets of scores of `centred` cells."""
-        parts = self.split(centred - self.arrays["shifts"][batches])
-        structure, *scores = (
-            x / unit for x, unit in zip(parts, self.arrays["units"], strict=True)
-        )
-        return [(softened(structure) - self.arrays["centre"]) / self.arrays["spread"], *scores]
+        parts = self._split(centred - self["shifts"][batches])
+        structure, *scores = (x / unit for x, unit in zip(parts, self["units"], strict=True))
+        return [(softened(structure) - self["centre"]) / self["spread"], *scores]
 
     def fit(
         self,
@@ -102,15 +110,15 @@ class Viewer:
         everywhere = np.zeros((len(means), 2 * width), dtype=np.float32)
         everywhere[genes] = np.hstack(ours)
         self.keep(score_loadings=everywhere)
-        raw, design = self._raw(cells), self._design(cells)
+        raw, design = self._raw(cells), self.design(cells)
         self.keep(trend=linalg.ridge(design.astype(float), raw, penalty=0))
-        centred = raw - design @ self.arrays["trend"]
+        centred = raw - design @ self["trend"]
         values = cells.values[:, genes]
         return Viewing(self, cells, values, centred, centroids, theirs, settings, seed)
 
     def rescale(self, centred: np.ndarray, batches: np.ndarray) -> None:
         """Give the structure and the scores of the fitted cells a mean square of one."""
-        structure, *scores = self.split(centred - self.arrays["shifts"][batches])
+        structure, *scores = self._split(centred - self["shifts"][batches])
         length = np.sqrt((structure**2).sum(axis=1).mean()) + TINY
         structure = softened(structure / length)
         centre = structure.mean(axis=0)
@@ -149,7 +157,5 @@ class Viewing:
         near = neighbours_in_sample(
             structure, settings.n_neighbors, settings.graph_cells, self.seed
         )
-        centroids = [
-            x / u for x, u in zip(self.centroids, viewer.arrays["units"][1:], strict=True)
-        ]
+        centroids = [x / u for x, u in zip(self.centroids, viewer["units"][1:], strict=True)]
         return View(self.values, cells.depth, viewer.chromatin, structure, near, scores, centroids)

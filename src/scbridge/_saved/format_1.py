@@ -17,8 +17,9 @@ from scbridge._data.genes import GeneMap, Genes
 from scbridge._data.layout import Layout, Source
 from scbridge._mapping.markers import rank_group_markers
 from scbridge._moments import Moments
-from scbridge._predictor import Predictor, Step, steps
+from scbridge._saved.interpreter import Predictor, Step, steps
 from scbridge._saved.run import Run, Summary
+from scbridge._saved.stepped import SteppedModule
 from scbridge.reference._profiles import Profiles
 
 _TINY = 1e-8
@@ -367,16 +368,18 @@ def migrate(content: dict[str, Any]) -> Run:
             - profiles.balance @ space.means @ loadings
         )
         of_reference = embedder.applied_to(latent=_without_batches(placed, space.batch_offsets))
+    predictors = {
+        "reference": None if saved.reused else Predictor(of_reference),
+        "embedder": embedder,
+    }
+    for i, fit in enumerate(saved.fits):
+        predictors[f"query{i}"] = _predictor(network, i, fit, layout.queries[i])
     return Run(
         model=saved.model,
         layout=layout,
         profiles=profiles,
-        predictors=[
-            _predictor(network, i, fit, layout.queries[i]) for i, fit in enumerate(saved.fits)
-        ],
+        module=SteppedModule(predictors, profiles),
         summaries=[_summary(fit, layout.genes.names) for fit in saved.fits],
-        reference_predictor=None if saved.reused else Predictor(of_reference),
-        embedder=embedder,
         registry=saved.registry,
         parameters=saved.parameters,
         hyperparameters={k: v for k, v in saved.parameters.items() if v is not None},

@@ -1,4 +1,4 @@
-"""Everything that training leaves behind. None of it refers to the code that did the training."""
+"""Everything that training leaves behind."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +8,6 @@ import pandas as pd
 
 from scbridge._data.layout import Layout
 from scbridge._moments import Moments
-from scbridge._predictor import Predictor
 from scbridge.reference._profiles import Profiles
 
 
@@ -33,29 +32,15 @@ class Summary:
 
 
 @dataclass
-class Bridge:
-    """How the RNA of a query's own nuclei enters their results."""
-
-    #: From the RNA's counts to its results.
-    rna: Predictor
-    #: From the results of both assays to one; None if the RNA told too little to be used.
-    joint: Predictor | None
-
-
-@dataclass
 class Run:
     """A trained model."""
 
     model: str
     layout: Layout
     profiles: Profiles
-    #: For each query, from its counts to its results.
-    predictors: list[Predictor]
+    #: From counts to results. In a file of format 3 that was just read, it is still `Weights`.
+    module: Any
     summaries: list[Summary]
-    #: To ``"embedding"`` from the counts of a reference cell, unless the model never saw them.
-    reference_predictor: Predictor | None
-    #: To ``"embedding"`` from a place in the reference's own space, if new samples can join it.
-    embedder: Predictor | None
     #: scvi-tools' registry, the constructor's keywords, and all of the recipe's hyperparameters.
     registry: dict[str, Any]
     parameters: dict[str, Any]
@@ -69,5 +54,3 @@ class Run:
     #: Each loss by epoch, and the model's additions to the record in ``uns``.
     history: dict[str, list[float]]
     record: dict[str, Any] = field(default_factory=dict)
-    #: For each query with paired nuclei, by its modality.
-    bridges: dict[str, Bridge] = field(default_factory=dict)

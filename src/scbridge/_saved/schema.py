@@ -1,16 +1,15 @@
-"""Format 2: a model as named arrays and plain values. docs/saved-format.md describes each key."""
+"""Format 3: a model as named arrays and plain values. docs/saved-format.md describes each key."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from scbridge._data.genes import GeneMap
 from scbridge._data.layout import Layout, Source
 from scbridge._moments import Moments
-from scbridge._predictor import Predictor
-from scbridge._saved.run import Bridge, Run, Summary
+from scbridge._saved.run import Run, Summary
+from scbridge._saved.stepped import SteppedModule, steps_of_format_2
+from scbridge._tensors import Weights
 from scbridge.reference import _schema as reference_schema
 
 _SOURCE = (
@@ -59,24 +58,19 @@ def _source_from_plain(plain: Mapping[str, Any], references: Sequence[Source] = 
 
 def to_plain(run: Run) -> dict[str, Any]:
     """Give the content of a model's file. Three of its keys are those that scvi-tools reads."""
-    state: dict[str, np.ndarray] = {}
-
-    def plain(name: str, predictor: Predictor | None) -> dict[str, Any] | None:
-        if predictor is None:
-            return None
-        listed, arrays = predictor.to_plain()
-        state.update({f"{name}.{key}": array for key, array in arrays.items()})
-        return listed | {"name": name}
-
+    if isinstance(run.module, SteppedModule):
+        (steps, state), batches = run.module.to_plain(), {}
+    else:
+        weights = Weights.of(run.module)
+        steps, state, batches = None, weights.arrays, weights.batches
     layout = run.layout
     header, arrays = reference_schema.to_plain(layout, run.profiles)
     queries = [
         {
             "source": _source_to_plain(source, layout),
-            "predictor": plain(f"query{i}", run.predictors[i]),
             "summary": _pick(summary, _SUMMARY) | _pick(summary.types, _MOMENTS),
         }
-        for i, (source, summary) in enumerate(zip(layout.queries, run.summaries, strict=True))
+        for source, summary in zip(layout.queries, run.summaries, strict=True)
     ]
     return {
         "format_version": reference_schema.FORMAT_VERSION,
@@ -85,14 +79,10 @@ def to_plain(run: Run) -> dict[str, Any]:
             "header": header,
             "arrays": arrays,
             "sources": [_source_to_plain(source, layout) for source in layout.references],
-            "predictor": plain("reference", run.reference_predictor),
-            "embedder": plain("embedder", run.embedder),
         },
         "queries": queries,
-        "bridges": {
-            name: {part: plain(f"{part}{i}", found) for part, found in vars(bridge).items()}
-            for i, (name, bridge) in enumerate(run.bridges.items())
-        },
+        "batches": batches,
+        "steps": steps,
         **_pick(run, _RUN),
         "attr_dict": {"registry_": run.registry, "init_params_": run.parameters},
         "var_names": header["genes"],
@@ -101,16 +91,12 @@ def to_plain(run: Run) -> dict[str, Any]:
 
 
 def from_plain(content: Mapping[str, Any]) -> Run:
-    """Undo `to_plain`."""
-
-    def predictor(plain: Mapping[str, Any]) -> Predictor:
-        prefix, state = f"{plain['name']}.", content["model_state_dict"]
-        arrays = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-        return Predictor.from_plain(plain, arrays)
-
+    """Undo `to_plain`. Format 2 differs only in where it keeps its steps."""
     reference, queries = content["reference"], content["queries"]
     layout, profiles = reference_schema.from_plain(reference["header"], reference["arrays"])
     sources = [_source_from_plain(source) for source in reference["sources"]]
+    steps = steps_of_format_2(content) if content["format_version"] == 2 else content["steps"]
+    state = content["model_state_dict"]
     return Run(
         model=content["model"],
         layout=replace(
@@ -119,17 +105,13 @@ def from_plain(content: Mapping[str, Any]) -> Run:
             queries=[_source_from_plain(query["source"], sources) for query in queries],
         ),
         profiles=profiles,
-        predictors=[predictor(query["predictor"]) for query in queries],
+        module=SteppedModule.from_plain(steps, state, profiles)
+        if steps
+        else Weights(state, content["batches"]),
         summaries=[
             Summary(types=Moments(**_read(plain, _MOMENTS)), **_read(plain, _SUMMARY))
             for plain in (query["summary"] for query in queries)
         ],
-        reference_predictor=reference["predictor"] and predictor(reference["predictor"]),
-        embedder=reference["embedder"] and predictor(reference["embedder"]),
-        bridges={
-            name: Bridge(predictor(plain["rna"]), plain["joint"] and predictor(plain["joint"]))
-            for name, plain in content.get("bridges", {}).items()
-        },
         registry=content["attr_dict"]["registry_"],
         parameters=content["attr_dict"]["init_params_"],
         **_read(content, _RUN),

@@ -31,6 +31,7 @@ from scbridge._data.options import Options
 from scbridge._data.reader import Reader
 from scbridge._saved.file import read_run
 from scbridge._saved.run import Run
+from scbridge._tensors import Weights
 from scbridge.base import _scoring, _storage, _training, _writing
 from scbridge.base._calls import draw_calls
 from scbridge.base._expression import neighbour_profiles
@@ -93,8 +94,9 @@ class TransferModel(BaseModelClass):
         #: The recipe, with all of its hyperparameters.
         self.hyperparameters = hyperparameters
         self.init_params_: dict[str, Any] = {"recipe": hyperparameters.name}
-        #: The network and its trainer, after `train`. A loaded model predicts without them.
-        self.module: Any = None
+        with _training.seeded(int(scvi.settings.seed or 0)):
+            #: All that turns counts into results.
+            self.module: Any = hyperparameters.module(layout, hyperparameters)
         self.trainer: Any = None
         self._run: Run | None = None
         self._chosen_thresholds: dict[str, float] = {}
@@ -255,13 +257,12 @@ class TransferModel(BaseModelClass):
 
     @property
     def device(self) -> torch.device:
-        """Where the network is. Prediction always runs on the CPU."""
-        return torch.device("cpu") if self.module is None else self.module.device
+        """Where the networks are. Training leaves them on the CPU."""
+        return self.module.device
 
     def to_device(self, device: str | int | torch.device) -> None:
-        """Move the network, if the model has just trained one."""
-        if self.module is not None:
-            self.module.to(torch.device(device))
+        """Move the networks. Counts are always prepared on the CPU."""
+        self.module.to(torch.device(device))
 
     def get_var_names(self, legacy_mudata_format: bool = False) -> list[str]:
         """Give the genes that the reference shares with the queries."""
@@ -291,7 +292,7 @@ class TransferModel(BaseModelClass):
     def _trained(self) -> Run:
         if not self.is_trained_ or self._run is None:
             raise InputError("The model is not trained yet. Call `train()` first.")
-        return self._run
+        return replace(self._run, module=self.module)
 
     def _adopt(self, run: Run) -> None:
         self._run, self.is_trained_, self._chosen_thresholds = run, True, run.chosen_thresholds
@@ -350,7 +351,10 @@ class TransferModel(BaseModelClass):
         _writing.check_key(mdata, layout, key, is_usual=key == name.lower())
         job = Job(self.adata_manager, layout, self._borrowed, recipe, runner, max_cells, seed)
         described = {"model": name, "key": key, "parameters": self.init_params_}
-        run, module, scores, embedding = _training.train(job, self._chosen_thresholds, **described)
+        with _training.restarted(self.module, job) as module:
+            run, scores, embedding = _training.train(
+                job, module, self._chosen_thresholds, **described
+            )
         self.module, self.trainer = module, runner.trainer
         self._adopt(run)
         _writing.write(mdata, run, scores, embedding, replace_all=True)
@@ -451,7 +455,7 @@ class TransferModel(BaseModelClass):
         """Embed the cells of all references, one after another, or of the one with this `name`."""
         run, whole = self._trained(), self._layout.reference
         source = next((part for part in whole.parts if part.modality == name), whole)
-        if run.reference_predictor is None:
+        if not run.module.knows_reference:
             raise InputError(
                 "This model came from `load_query_data`, and never saw the reference's counts. "
                 "Ask the model that was trained on them."
@@ -460,9 +464,7 @@ class TransferModel(BaseModelClass):
         if source is not whole:
             reader = JointReader(whole, [reader])
         rows = None if indices is None else _scoring.as_rows(indices, len(reader))
-        return _scoring.embed_reference(
-            run.reference_predictor, reader, len(run.profiles.sizes), rows, batch_size
-        )
+        return _scoring.embed_reference(run.module, reader, rows, batch_size)
 
     def get_latent_representation(
         self,
@@ -661,7 +663,7 @@ class TransferModel(BaseModelClass):
             Data with the queries that the model was trained on. By default the data saved with
             the model, if any; False loads none. For another sample, see `load_query_data`.
         accelerator, device
-            Accepted as in scvi-tools. Prediction runs on the CPU, whatever they say.
+            Accepted as in scvi-tools. The model starts on the CPU; `to_device` moves it.
         prefix
             As given to `save`.
         """
@@ -671,8 +673,13 @@ class TransferModel(BaseModelClass):
         if run.model != cls.__name__:
             raise InputError(f"{dir_path} holds a {run.model} model. Use `{run.model}.load`.")
         recipe = cls._recipe_class(run.parameters["recipe"]).restored(run.hyperparameters)
-        borrowed = None if run.reference_predictor else Borrowed(run.profiles, run.embedder)
-        model = cls._without_data(run.registry, run.layout, recipe, borrowed)
+        model = cls._without_data(run.registry, run.layout, recipe, None)
+        if isinstance(run.module, Weights):
+            run.module.load_into(model.module.eval())
+        else:
+            model.module = run.module
+        if not model.module.knows_reference:
+            model._borrowed = Borrowed(run.profiles, model.module.anchors)
         model.init_params_ = run.parameters
         model._adopt(run)
         if adata is None and with_data and files.data.exists():
@@ -733,12 +740,12 @@ class TransferModel(BaseModelClass):
             borrowed, recipe = Borrowed(given._profiles), cls._recipe_class("default")()  # type: ignore[call-arg]
         elif isinstance(given, cls):
             run, recipe = given._trained(), given.hyperparameters
-            if run.embedder is None:
+            if (anchors := run.module.anchors) is None:
                 raise InputError(
                     "The paper recipe trains on the reference's counts, which a model does not "
                     "keep. Train it on the reference and this sample, or use the default recipe."
                 )
-            borrowed = Borrowed(run.profiles, run.embedder)
+            borrowed = Borrowed(run.profiles, anchors)
         else:
             raise InputError(
                 f"`reference_model` is a {type(given).__name__}. Pass a {cls.__name__} model, a "

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,7 +38,7 @@ class Schedule(ABC):
 
     @abstractmethod
     def tensors(self, batch: Any) -> Any:
-        """Give one batch as the module's `loss` takes it; arrays become tensors."""
+        """Give one batch as the module's `forward` takes it; arrays become tensors."""
 
     def advance(self, epoch: int, means: dict[str, float]) -> None:  # noqa: B027
         """Update `progress` after an epoch, given the mean of each of its metrics."""
@@ -74,13 +74,13 @@ def as_tensors(batch: Any, device: torch.device) -> Any:
     """Turn the arrays in nested lists and dictionaries into float32 tensors on a device."""
     if isinstance(batch, np.ndarray | Tensor):
         return torch.as_tensor(batch, dtype=torch.float32, device=device)
-    if isinstance(batch, dict):
+    if isinstance(batch, Mapping):
         return {name: as_tensors(value, device) for name, value in batch.items()}
     return [as_tensors(value, device) for value in batch] if isinstance(batch, list) else batch
 
 
 class Plan(TrainingPlan):
-    """Trains a module, whose `loss` takes a batch, through a schedule."""
+    """Trains a module's networks through a schedule."""
 
     validation_step = None  # a query has no labels to validate on
 
@@ -96,7 +96,7 @@ class Plan(TrainingPlan):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         """Use the fused optimiser, which is many times faster on a wide layer."""
         return getattr(torch.optim, self.optimizer_name)(
-            self.module.parameters(),
+            self.module.networks.parameters(),
             lr=self.lr,
             eps=self.eps,
             weight_decay=self.weight_decay,
@@ -121,7 +121,7 @@ class Plan(TrainingPlan):
         epochs = self.current_epoch + batch_idx / self.trainer.num_training_batches
         factor = self.schedule.learning_rate_factor(epochs)
         self.trainer.optimizers[0].param_groups[0]["lr"] = self.lr * factor
-        output = self.module.loss(batch)
+        output = self.module(batch)[-1]
         for name, value in {"train_loss": output.loss, **output.extra_metrics}.items():
             self._steps[name].append(value.detach())
         return output.loss
@@ -137,9 +137,11 @@ class Plan(TrainingPlan):
         if self.trainer.is_global_zero:
             schedule.advance(self.current_epoch, means)
         if self.trainer.world_size > 1:
-            weights = {name: tensor.cpu() for name, tensor in self.module.state_dict().items()}
+            weights = {
+                name: tensor.cpu() for name, tensor in self.module.networks.state_dict().items()
+            }
             schedule.progress, weights = strategy.broadcast((schedule.progress, weights))
-            self.module.load_state_dict(weights)
+            self.module.networks.load_state_dict(weights)
         if schedule.progress.fresh_weights:
             self.trainer.optimizers[0].state.clear()
         self.trainer.should_stop |= schedule.progress.stopped

@@ -13,7 +13,7 @@ from scbridge._checks import InputError, at_least, show
 from scbridge._data.layout import Source
 from scbridge._mapping import Mapped
 from scbridge._naming import NamingSettings
-from scbridge._predictor import Predictor, Step
+from scbridge.base._module import TransferModule
 from scbridge.base._trainer import Runner
 from scbridge.reference._profiles import Profiles, ReferenceCells
 
@@ -26,8 +26,8 @@ class TrainingData:
     source: Source
     #: None if the model came from `load_query_data`.
     reference: ReferenceCells | None
-    #: From the reference's own space to an earlier model's embedding, which the queries must join.
-    embedder: Predictor | None
+    #: An earlier model's embedding of the profiles' cells, which the queries must join.
+    anchors: np.ndarray | None
     queries: list[Mapped]
     seed: int
     #: For each query with paired nuclei, by its position, what their RNA says.
@@ -48,16 +48,9 @@ class TrainingData:
 
 @dataclass
 class Trained:
-    """What a recipe learnt, as steps."""
+    """What a recipe has to report, beside the weights that it left in the module."""
 
-    module: Any
-    #: For each query, ``"embedding"``; ``"logits"`` for the types and "none of these", or else
-    #: ``"calls"``, which are logits for the types alone; and any further result columns.
-    queries: list[dict[str, Step]]
-    #: The embedding of a place in the reference's own space, or else of a reference cell's counts.
-    embedder: Predictor | None = None
-    reference: Step | None = None
-    #: The embedding of the fitted reference cells, if it needs them all and so cannot be a step.
+    #: The embedding of the fitted reference cells, if it is not what the module gives each.
     reference_embedding: np.ndarray | None = None
     #: Whole-number columns that only fitted cells have, with an array for each query.
     columns: dict[str, list[np.ndarray]] = field(default_factory=dict)
@@ -82,6 +75,8 @@ class Recipe(ABC):
 
     #: ``"default"`` or ``"paper"``.
     name: ClassVar[str]
+    #: The class of the module that it trains.
+    module: ClassVar[type[TransferModule]] = TransferModule
     #: The hyperparameters that ``train(plan_kwargs=...)`` may set.
     plan_keywords: ClassVar[tuple[str, ...]] = ("lr", "weight_decay", "eps")
 
@@ -131,5 +126,5 @@ class Recipe(ABC):
         return cls(**kept(cls, saved), naming=naming)
 
     @abstractmethod
-    def fit(self, data: TrainingData, runner: Runner) -> Trained:
-        """Train the network, through `runner`."""
+    def fit(self, module: Any, data: TrainingData, runner: Runner) -> Trained:
+        """Train a module, whose sides are fitted already, through `runner`."""

@@ -1,4 +1,4 @@
-"""Applying a model's predictors to cells, without writing anything."""
+"""Applying a model's module to cells, without writing anything."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
@@ -12,13 +12,13 @@ from mudata import MuData
 from scbridge._checks import InputError, at_least, show
 from scbridge._data.counts import Counts
 from scbridge._data.features import NEW_SAMPLE
-from scbridge._data.layout import Layout, Source
+from scbridge._data.layout import Layout
 from scbridge._data.manager import Manager
 from scbridge._data.reader import Reader
 from scbridge._linalg import one_hot
 from scbridge._mapping.residual import is_other_sample
-from scbridge._predictor import Cells, Predictor
-from scbridge._saved.run import Bridge, Run
+from scbridge._saved.run import Run
+from scbridge.base._module import TransferModule
 
 _MATRICES = ("embedding", "probabilities", "structure", "residual")
 #: How many cells are compared with the model's own data, and how many of that data are tested.
@@ -31,7 +31,7 @@ class OtherSampleError(InputError):
 
 @dataclass
 class Scores:
-    """What a predictor finds for some query cells, before any threshold applies."""
+    """What a module finds for some query cells, before any threshold applies."""
 
     embedding: np.ndarray
     #: Cells × types, if the type is a known one; and the chance that it is.
@@ -42,12 +42,12 @@ class Scores:
     #: Which cells are too shallow to be called novel, and which have no counts and no given label.
     shallow: np.ndarray
     empty: np.ndarray
-    #: The predictor's further outputs.
+    #: The module's further outputs.
     extra: dict[str, np.ndarray]
 
     @classmethod
     def of(cls, outputs: dict[str, np.ndarray], counts: Counts) -> "Scores":
-        """Take a predictor's `outputs`. A given label is certain, and an empty cell has none."""
+        """Take a module's `outputs`. A given label is certain, and an empty cell has none."""
         found: dict[str, Any] = {k: v if k in _MATRICES else v[:, 0] for k, v in outputs.items()}
         given = counts.labels >= 0
         empty, probabilities = counts.empty & ~given, found.pop("probabilities")
@@ -75,31 +75,30 @@ class Scores:
         return cls(**joined, extra=more)
 
 
-def _outputs(
-    predictor: Predictor, reader: Reader, n_types: int, rows: np.ndarray | None, size: int | None
-) -> Iterable[tuple[dict[str, np.ndarray], Counts]]:
-    size = None if size is None else at_least(size, 1, "batch_size")
-    for counts in reader.chunks(rows, size):
-        yield predictor(Cells.of(counts, n_types, reader.present)), counts
+def _chunks(reader: Reader, rows: np.ndarray | None, size: int | None) -> Iterable[Counts]:
+    return reader.chunks(rows, None if size is None else at_least(size, 1, "batch_size"))
 
 
 def score_query(
-    predictor: Predictor,
+    module: TransferModule,
+    query: int,
     reader: Reader,
-    n_types: int,
     rows: np.ndarray | None = None,
     batch_size: int | None = None,
     *,
     check_sample: bool = False,
 ) -> Scores:
     """Score some `rows` of a query, or all of it. `check_sample` refuses another sample's."""
-    if reader.batches is not None and (fitted := predictor.batches):
+    if reader.batches is not None and (fitted := module.batches(query)):
         batches = reader.batches if rows is None else reader.batches[rows]
         if unseen := sorted(set(batches) - fitted):
             raise InputError(
                 f"The model was not fitted to the batches {show(unseen)}. {NEW_SAMPLE}"
             )
-    parts = [Scores.of(*found) for found in _outputs(predictor, reader, n_types, rows, batch_size)]
+    parts = [
+        Scores.of(module.predict(query, counts, reader.present), counts)
+        for counts in _chunks(reader, rows, batch_size)
+    ]
     scores = Scores.concatenate(parts)
     residuals = scores.extra.pop("residual", None)
     if check_sample and residuals is not None and is_other_sample(residuals[~scores.empty]):
@@ -126,52 +125,58 @@ def are_fitted_cells(run: Run, query: int, reader: Reader, own: Reader) -> bool:
         return False
     tested = np.arange(0, len(own), 1 + len(own) // _TESTED_CELLS)
     try:
-        score_query(run.predictors[query], own, len(run.profiles.sizes), tested, check_sample=True)
+        score_query(run.module, query, own, tested, check_sample=True)
     except OtherSampleError:
         return False
     return True
 
 
 def score_rna(
-    bridge: Bridge,
+    module: TransferModule,
+    query: int,
     layout: Layout,
-    source: Source,
     mdata: MuData,
     rows: np.ndarray | None = None,
     batch_size: int | None = None,
 ) -> Scores:
-    """Score the RNA of paired nuclei alone. A label is weighed, and so is not certain."""
+    """Score the RNA of a query's paired nuclei alone. A label is weighed, and so not certain."""
+    source, parts = layout.queries[query].paired, []
+    assert source is not None
     reader = Manager.of(layout, [source]).reader(source, mdata)
-    parts = _outputs(bridge.rna, reader, len(layout.classes.finest), rows, batch_size)
-    return Scores.concatenate(
-        [Scores.of(found, replace(c, labels=np.full(len(c), -1))) for found, c in parts]
-    )
+    for counts in _chunks(reader, rows, batch_size):
+        found = module.predict_rna(query, counts, reader.present)
+        parts.append(Scores.of(found, replace(counts, labels=np.full(len(counts), -1))))
+    return Scores.concatenate(parts)
 
 
 def with_rna(
     own: Scores,
-    bridge: Bridge | None,
+    module: TransferModule,
+    query: int,
     layout: Layout,
     reader: Reader,
     rows: np.ndarray | None = None,
     batch_size: int | None = None,
 ) -> Scores:
     """Give those of a query's `rows` whose RNA is at hand one answer from both assays."""
-    if bridge is None or reader.pairs is None or reader.source.paired is None:
+    if reader.pairs is None or reader.source.paired is None:
         return own
     rows = np.arange(len(reader)) if rows is None else rows
     pairs = reader.pairs[rows]
     own = replace(own, extra=own.extra | {"paired": pairs >= 0})
     ours = np.flatnonzero((pairs >= 0) & (reader.labels[rows] < 0))
-    if bridge.joint is None or not len(ours):
+    if not len(ours):
         return own
-    rna = score_rna(bridge, layout, reader.source.paired, reader.mdata, pairs[ours], batch_size)
-    inputs = {
-        f"{side}_{name}": getattr(found, name)[taken].reshape(len(ours), -1).astype(np.float32)
-        for side, found, taken in (("own", own, ours), ("rna", rna, slice(None)))
-        for name in ("probabilities", "known", "novelty", "shallow", "empty")
-    }
-    joint = bridge.joint(Cells(inputs))
+    rna = score_rna(module, query, layout, reader.mdata, pairs[ours], batch_size)
+    both = (
+        {
+            name: getattr(found, name)[taken].reshape(len(ours), -1).astype(np.float32)
+            for name in ("probabilities", "known", "novelty", "shallow", "empty")
+        }
+        for found, taken in ((own, ours), (rna, slice(None)))
+    )
+    if (joint := module.join(query, *both)) is None:
+        return own
     joint["embedding"] = np.where(own.empty[ours, None], rna.embedding, own.embedding[ours])
     joint["empty"] = np.zeros((len(ours), 1))
     for name, found in joint.items():
@@ -191,22 +196,19 @@ def score_with(
     check_sample: bool,
 ) -> Scores:
     """Score some `rows` of one of a run's queries, with their RNA if they have it."""
-    predictor, n_types = run.predictors[query], len(run.profiles.sizes)
-    own = score_query(predictor, reader, n_types, rows, batch_size, check_sample=check_sample)
-    bridge = run.bridges.get(reader.source.modality)
-    return with_rna(own, bridge, run.layout, reader, rows, batch_size)
+    own = score_query(run.module, query, reader, rows, batch_size, check_sample=check_sample)
+    return with_rna(own, run.module, query, run.layout, reader, rows, batch_size)
 
 
 def embed_reference(
-    predictor: Predictor,
+    module: TransferModule,
     reader: Reader,
-    n_types: int,
     rows: np.ndarray | None = None,
     batch_size: int | None = None,
 ) -> np.ndarray:
     """Embed some `rows` of the reference, or all of it."""
-    parts = _outputs(predictor, reader, n_types, rows, batch_size)
-    return np.concatenate([outputs["embedding"] for outputs, _ in parts])
+    chunks = _chunks(reader, rows, batch_size)
+    return np.concatenate([module.embed_reference(counts, reader.present) for counts in chunks])
 
 
 def as_rows(indices: Any, n_cells: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Training, from a manager's data to a finished run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Any
@@ -9,7 +11,7 @@ import pandas as pd
 import torch
 from scipy.stats import spearmanr
 
-from scbridge import _bridge
+from scbridge._bridge import Pairs, teach, with_pairs
 from scbridge._checks import InputError
 from scbridge._data.genes import are_donor_genes
 from scbridge._data.layout import Layout
@@ -17,13 +19,10 @@ from scbridge._data.manager import Manager
 from scbridge._data.sampling import sample_query
 from scbridge._mapping import Mapped, map_query
 from scbridge._mapping.markers import rank_group_markers, top_genes
-from scbridge._mapping.new_types import with_new_types
-from scbridge._mapping.outputs import outputs
-from scbridge._mapping.residual import fit_residual
 from scbridge._moments import Moments
-from scbridge._predictor import Cells, Predictor, Step, steps
-from scbridge._saved.run import Bridge, Run, Summary
+from scbridge._saved.run import Run, Summary
 from scbridge.base._calls import THRESHOLDS
+from scbridge.base._module import TransferModule
 from scbridge.base._recipe import Recipe, Trained, TrainingData
 from scbridge.base._scoring import Scores, embed_reference, score_query, with_rna
 from scbridge.base._trainer import Runner
@@ -40,7 +39,7 @@ class Borrowed:
     """A reference that was fitted earlier, and the embedding to join, if there is one."""
 
     profiles: Profiles
-    embedder: Predictor | None = None
+    anchors: np.ndarray | None = None
 
 
 @dataclass
@@ -56,9 +55,7 @@ class Job:
     seed: int
 
 
-def _pair(
-    job: Job, profiles: Profiles, query: Mapped, rows: np.ndarray, usable: np.ndarray
-) -> _bridge.Pairs:
+def _pair(job: Job, query: Mapped, partner: Any, rows: np.ndarray, usable: np.ndarray) -> Pairs:
     """Map the RNA of a query's own nuclei, of which these `rows` were fitted."""
     source, pairs = query.source.paired, job.manager.reader(query.source).pairs
     assert source is not None
@@ -72,14 +69,19 @@ def _pair(
             f"{source.modality!r} holds the RNA of paired nuclei, and is labelled together with "
             f"{query.source.modality!r}. Leave it out of `query`."
         )
-    partner = _bridge.Partner.fit(
-        profiles, job.manager.reader(source), usable, job.recipe.naming, job.max_cells, job.seed
+    reader, profiles = job.manager.reader(source), query.reference
+    reader.check()
+    counts, _ = sample_query(reader, job.max_cells, job.seed)
+    counts = replace(counts, labels=np.full(len(counts), -1))  # they are weighed afterwards
+    rna = map_query(
+        partner.side, profiles, counts, source, reader.present, usable, query.settings, job.seed
     )
-    return _bridge.Pairs.of(query, partner, pairs[rows])
+    rna.teach_side(len(profiles.sizes))
+    return Pairs.of(query, partner, reader, pairs[rows])
 
 
-def prepare(job: Job) -> tuple[TrainingData, list[np.ndarray]]:
-    """Fit the reference and map each query, and say which rows of each query were fitted."""
+def prepare(job: Job, module: TransferModule) -> tuple[TrainingData, list[np.ndarray]]:
+    """Fit the module's preprocessing, name each query, and say which of its rows were fitted."""
     manager, layout, borrowed, seed = job.manager, job.layout, job.borrowed, job.seed
     readers = [manager.reader(source) for source in layout.queries]
     for reader in readers:
@@ -88,88 +90,70 @@ def prepare(job: Job) -> tuple[TrainingData, list[np.ndarray]]:
         reader = manager.reader(layout.reference)
         reader.check()
         profiles, reference = fit_profiles(layout, reader, job.max_cells, seed)
+        module.placer = reference.placer
     else:
         profiles, reference = borrowed.profiles, None
     usable, queries, fitted_rows = ~are_donor_genes(layout.genes.names), [], []
-    for reader in readers:
+    for side, reader in zip(module.sides, readers, strict=True):
         counts, rows = sample_query(reader, job.max_cells, seed)
-        counts, rows = _bridge.with_pairs(reader, counts, rows, job.max_cells, seed)
+        counts, rows = with_pairs(reader, counts, rows, job.max_cells, seed)
+        source, settings = reader.source, job.recipe.naming
         queries.append(
-            map_query(
-                profiles, counts, reader.source, reader.present, usable, job.recipe.naming, seed
-            )
+            map_query(side, profiles, counts, source, reader.present, usable, settings, seed)
         )
         fitted_rows.append(rows)
     pairs = {
-        i: _pair(job, profiles, query, fitted_rows[i], usable)
-        for i, query in enumerate(queries)
-        if query.source.paired is not None
+        int(i): _pair(job, queries[int(i)], partner, fitted_rows[int(i)], usable)
+        for i, partner in module.partners.items()
     }
-    taught = _bridge.teach(queries, pairs, seed)
-    pairs = {i: found.checked(taught[i]) if i in taught else found for i, found in pairs.items()}
+    taught = teach(queries, pairs, seed)
     queries = [taught.get(i, query) for i, query in enumerate(queries)]
-    embedder = borrowed.embedder if borrowed else None
-    return TrainingData(
-        profiles, layout.reference, reference, embedder, queries, seed, pairs, list(taught)
-    ), fitted_rows
+    for i, found in pairs.items():
+        false_share = found.false_share(queries[i]) if i in taught else 0.0
+        shares = queries[i].named.chances.mean(axis=0)
+        module.partners[str(i)].keep(shares=shares, false_share=false_share, used=found.used)
+    for query in queries:
+        query.teach_side(module.n_answers)
+    anchors = borrowed.anchors if borrowed else None
+    data = TrainingData(
+        profiles, layout.reference, reference, anchors, queries, seed, pairs, list(taught)
+    )
+    return data, fitted_rows
 
 
-def fit(recipe: Recipe, data: TrainingData, runner: Runner) -> Trained:
-    """Run a recipe under its own seed, leaving PyTorch's generator as it was."""
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Run under a seed, leaving PyTorch's generator as it was."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(data.seed)
-        return recipe.fit(data, runner)
+        torch.manual_seed(seed)
+        yield
 
 
-def _query_predictor(query: Mapped, learnt: dict[str, Step], job: Job) -> Predictor:
-    """Give the steps from a query's counts to its results, with what a recipe `learnt` of it."""
-    own = learnt | {"structure": query.structure, "residual": fit_residual(query, job.seed)}
-    found = outputs(query, own.pop("logits", query.logits), own.pop("calls", None))
-    if query.failed:
-        own.pop("novelty", None)
-    return Predictor(with_new_types(found | own, query, len(job.layout.answers.finest)))
+@contextmanager
+def restarted(module: Any, job: Job) -> Iterator[TransferModule]:
+    """Give a module fresh weights in place, and its earlier ones back if the training fails."""
+    kind = job.recipe.module
+    module = module if type(module) is kind else kind.__new__(kind)
+    earlier = dict(vars(module))
+    try:
+        with seeded(job.seed):
+            kind.__init__(module, job.layout, job.recipe)
+            yield module
+    except BaseException:
+        vars(module).update(earlier)
+        raise
 
 
-def _reference_predictor(data: TrainingData, trained: Trained) -> Predictor | None:
-    """Give the steps from a reference cell's counts to its embedding."""
-    if data.reference is None:
-        return None
-    if trained.reference is not None:
-        return Predictor({"embedding": trained.reference})
-    assert trained.embedder is not None
-    return Predictor(trained.embedder.applied_to(latent=data.reference.place))
-
-
-def _bridge_of(pairs: _bridge.Pairs, own: Scores, data: TrainingData, trained: Trained) -> Bridge:
-    """Give the RNA an embedding, and a say beside the query's `own` results."""
-    rna = dict(pairs.partner.predictor.outputs)
-    latent = rna.pop("latent")
-    if trained.embedder is None:
-        assert trained.reference is not None
-        rna["embedding"] = trained.reference
-    else:
-        rna |= trained.embedder.applied_to(latent=latent)
-    n_new = own.probabilities.shape[1] - data.n_types
-    rna["probabilities"] = steps.join(rna["probabilities"], np.zeros(n_new))
-    chances = np.c_[own.probabilities[:, : data.n_types] * own.known[:, None], 1 - own.known]
-    joint = _bridge.joint_predictor(chances[~own.empty].mean(axis=0), n_new, pairs.false_share)
-    return Bridge(Predictor(rna), joint if pairs.used else None)
-
-
-def _describe_pairs(pairs: _bridge.Pairs, calls: np.ndarray) -> dict[str, Any]:
+def _describe_pairs(pairs: Pairs, calls: np.ndarray) -> dict[str, Any]:
     """Say what came of a query's pairs, given the `calls` of its fitted cells without RNA."""
     agree = (calls[pairs.rows] == pairs.calls)[pairs.sure]
-    return {
-        "rna": pairs.partner.reader.source.modality,
-        "used": pairs.used,
-        "agreement": float(agree.mean()) if len(agree) else float("nan"),
-    }
+    return {"used": pairs.used, "agreement": float(agree.mean()) if len(agree) else float("nan")}
 
 
 def _summarise(query: Mapped, calls: np.ndarray, layout: Layout) -> Summary:
     """Describe the genes of the fitted cells by their `calls`, and by group."""
     genes, types = np.flatnonzero(query.present), layout.classes.finest
-    values, used = query.cells[query.viewed.values], query.used[genes]
+    values, used = query.seen.cells.values, query.used[genes]
     values = values if query.present.all() else values[:, genes]
     names = np.array(layout.genes.names, dtype=object)[genes]
     splits = []
@@ -183,7 +167,9 @@ def _summarise(query: Mapped, calls: np.ndarray, layout: Layout) -> Summary:
             (types[split.cell_type], len(split.rows), len(split.main_rows), raised, lowered)
         )
     calls = np.where(query.familiar & (calls < len(types)), calls, len(types))
-    levels = (x[query.used] for x in (query.viewed.means, query.reference.means.mean(axis=0)))
+    levels = (
+        x[query.used] for x in (query.side.viewer["means"], query.reference.means.mean(axis=0))
+    )
     return Summary(
         genes,
         used,
@@ -196,46 +182,45 @@ def _summarise(query: Mapped, calls: np.ndarray, layout: Layout) -> Summary:
     )
 
 
+def _embed_reference(
+    job: Job, module: TransferModule, data: TrainingData, trained: Trained
+) -> np.ndarray | None:
+    if data.reference is None:
+        return None
+    reader, fitted = job.manager.reader(job.layout.reference), trained.reference_embedding
+    if fitted is not None and len(fitted) == len(reader):
+        return fitted
+    embedding = embed_reference(module, reader)
+    if fitted is not None:
+        embedding[data.reference.rows] = fitted
+    return embedding
+
+
 def train(
-    job: Job, chosen_thresholds: dict[str, float], **described: Any
-) -> tuple[Run, Any, list[Scores], np.ndarray | None]:
-    """Give the run, its network, the scores of each query and the reference's embedding."""
-    data, fitted_rows = prepare(job)
-    trained = fit(job.recipe, data, job.runner)
-    predictors = [
-        _query_predictor(query, trained.queries[i], job) for i, query in enumerate(data.queries)
-    ]
-    scores, summaries, bridges, paired = [], [], {}, {}
+    job: Job, module: TransferModule, chosen_thresholds: dict[str, float], **described: Any
+) -> tuple[Run, list[Scores], np.ndarray | None]:
+    """Train a fresh module. Give the run, each query's scores and the reference's embedding."""
+    data, fitted_rows = prepare(job, module)
+    trained = job.recipe.fit(module, data, job.runner)
+    scores, summaries, paired = [], [], {}
     for i, (query, rows) in enumerate(zip(data.queries, fitted_rows, strict=True)):
         reader = job.manager.reader(query.source)
         if len(rows) == len(reader):
-            found = Scores.of(
-                predictors[i](query.cells), replace(query.counts, labels=query.given)
-            )
+            counts = replace(query.counts, labels=query.given)
+            found = Scores.of(module.results(i, query.seen), counts)
         else:
-            found = score_query(predictors[i], reader, data.n_types)
+            found = score_query(module, i, reader)
         for column, values in trained.columns.items():
             found.extra[column] = np.full(len(reader), -1, dtype=np.int16)
             found.extra[column][rows] = values[i]
-        if pairs := data.pairs.get(i):
-            name = query.source.modality
-            bridges[name] = _bridge_of(pairs, found, data, trained)
-            paired[name] = _describe_pairs(pairs, found.probabilities[rows].argmax(axis=1))
-            found = with_rna(found, bridges[name], job.layout, reader)
-            paired[name]["n_pairs"] = int(found.extra["paired"].sum())
+        if (rna := query.source.paired) is not None:
+            report = _describe_pairs(data.pairs[i], found.probabilities[rows].argmax(axis=1))
+            found = with_rna(found, module, i, job.layout, reader)
+            counted = {"rna": rna.modality, "n_pairs": int(found.extra["paired"].sum())}
+            paired[query.source.modality] = counted | report
         scores.append(found)
         summaries.append(_summarise(query, found.probabilities[rows].argmax(axis=1), job.layout))
 
-    of_reference, embedding = _reference_predictor(data, trained), None
-    if data.reference is not None and of_reference is not None:
-        reader = job.manager.reader(job.layout.reference)
-        embedding = trained.reference_embedding
-        if embedding is None and trained.embedder is not None:
-            embedding = trained.embedder(Cells({"latent": data.reference.latent}))["embedding"]
-        if embedding is None or len(embedding) < len(reader):
-            fitted, embedding = embedding, embed_reference(of_reference, reader, data.n_types)
-            if fitted is not None:
-                embedding[data.reference.rows] = fitted
     record = trained.record
     if paired:
         names = [job.layout.queries[i].modality for i in data.taught]
@@ -244,10 +229,8 @@ def train(
     run = Run(
         layout=job.layout,
         profiles=data.profiles,
-        predictors=predictors,
+        module=module,
         summaries=summaries,
-        reference_predictor=of_reference,
-        embedder=trained.embedder,
         registry=job.manager.registry,
         hyperparameters=asdict(job.recipe),
         provenance={"seed": job.seed, "max_cells": job.max_cells, "versions": versions},
@@ -255,7 +238,6 @@ def train(
         chosen_thresholds=chosen_thresholds,
         history=job.runner.history,
         record=record,
-        bridges=bridges,
         **described,
     )
-    return run, trained.module, scores, embedding
+    return run, scores, _embed_reference(job, module, data, trained)

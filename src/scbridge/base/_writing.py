@@ -103,11 +103,11 @@ def _score_partners(
     Those take the answer of the first query that has them, and keep their own embedding.
     """
     partners: dict[str, tuple[Scores, np.ndarray]] = {}
-    for source, found in zip(run.layout.queries, scores, strict=True):
+    for i, (source, found) in enumerate(zip(run.layout.queries, scores, strict=True)):
         if source.paired is None or (name := source.paired.modality) not in mdata.mod:
             continue
         if name not in partners:
-            rna = score_rna(run.bridges[source.modality], run.layout, source.paired, mdata)
+            rna = score_rna(run.module, i, run.layout, mdata)
             partners[name] = rna, np.zeros(len(rna.empty), dtype=bool)
         (rna, paired), rows = partners[name], pair_rows(mdata, source.modality, name)
         new = (rows >= 0) & ~paired[rows]

@@ -1,6 +1,5 @@
 """The statistics of a reference's types, on every gene."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +13,8 @@ from scbridge._data.joint import JointReader
 from scbridge._data.layout import Layout
 from scbridge._data.reader import Reader, stratified_sample
 from scbridge._moments import Moments
-from scbridge._predictor import Cells, Step, steps
-from scbridge.reference._normalize import normalized_reference
+from scbridge.reference._normalize import Normalizer
+from scbridge.reference._placer import Placer
 from scbridge.reference._space import Space, balance, marker_weights
 from scbridge.reference._studies import merge, read_studies
 
@@ -70,7 +69,7 @@ class ReferenceCells:
     rows: np.ndarray
     latent: np.ndarray
     #: Places any cell of the reference.
-    place: Step
+    placer: Placer
 
 
 def read_labelled(
@@ -105,38 +104,33 @@ class _Values:
     means: np.ndarray
     variances: np.ndarray
     scale: str
-    #: Gives the step that multiplies any reference cell's normalised values by some loadings.
-    times: Callable[[np.ndarray], Step]
+    #: Each study's normaliser and gain, and what is added to its values of each type and of none.
+    normalizers: list[Normalizer]
+    gains: np.ndarray
+    additions: np.ndarray
     #: Each cell's group, and groups × genes that count as part of its values.
     added: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def _of_one(reader: Reader, counts: Counts, n_types: int) -> _Values:
-    normalize = normalized_reference(reader, counts)
-    values = sparse.csr_matrix(Cells.of(counts, n_types)[normalize])
+    normalizer = Normalizer.of_reference(reader, counts)
+    values, nothing = normalizer(counts), np.zeros((1, 1, counts.genes.shape[1]))
     found, scale = Moments.of(values, counts.labels, n_types), reader.source.scale
-    return _Values(values, found.means, found.variances, scale, lambda x: normalize @ x)
+    return _Values(values, found.means, found.variances, scale, [normalizer], np.ones(1), nothing)
 
 
 def _of_several(reader: JointReader, counts: Counts, n_types: int) -> _Values:
     studies, normalizations, values = read_studies(reader, counts, n_types)
     merged = merge(studies, logged=reader.source.assay != "protein")
-
-    def times(loadings: np.ndarray) -> Step:
-        terms = []
-        for i, added in enumerate(merged.additions @ loadings):
-            own = normalizations[i] @ (merged.gains[i] * loadings)
-            own = own + steps.LABELS @ (added[:-1] - added[-1]) + added[-1]
-            terms.append(own * steps.STRUCTURE[:, [i]])
-        return sum(terms[1:], terms[0])
-
     members = np.repeat(range(len(values)), [part.shape[0] for part in values])
     return _Values(
         linalg.scale_rows(sparse.vstack(values, format="csr"), merged.gains[members]),
         merged.whole.means,
         merged.whole.variances,
         reader.parts[merged.anchor].source.scale,
-        times,
+        normalizations,
+        merged.gains,
+        merged.additions,
         (members * (n_types + 1) + counts.labels, np.vstack(list(merged.additions))),
     )
 
@@ -196,5 +190,6 @@ def fit_profiles(
         latent=space.latent[kept],
         labels=labels[kept],
     )
-    cells = ReferenceCells(counts, rows, space.latent, space.place(found.times(space.loadings)))
+    placer = Placer(found.normalizers).fit(space, found.gains, found.additions)
+    cells = ReferenceCells(counts, rows, space.latent, placer)
     return with_gene_sums(profiles, layout.genes), cells

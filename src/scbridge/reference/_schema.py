@@ -12,7 +12,7 @@ from scbridge._data.layout import Layout, Source
 from scbridge.reference._profiles import Profiles
 
 #: References and models share one numbering.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _ARRAYS = ("sizes", "means", "variances", "axes", "latent", "labels")
 
 

@@ -9,7 +9,6 @@ from sklearn.utils.extmath import randomized_svd
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
-from scbridge._predictor import Step, steps
 
 _WITHIN_TYPE_AXES = 28
 #: The axes are found in this many cells, and each needs this many.
@@ -129,11 +128,3 @@ class Space:
         return cls(
             latent, (basis * weights[:, None]).astype(np.float32), origin, offsets, own_pull
         )
-
-    def place(self, scores: Step) -> Step:
-        """Place cells of the reference, given their normalised values times the `loadings`."""
-        placed = scores - self.origin - steps.LABELS @ self.own_pull
-        if not self.batch_offsets:
-            return placed
-        shifts = np.array(list(self.batch_offsets.values()))
-        return placed - steps.batches(self.batch_offsets) @ shifts

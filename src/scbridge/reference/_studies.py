@@ -10,8 +10,7 @@ from scbridge._data.counts import Counts
 from scbridge._data.joint import JointReader
 from scbridge._linalg import TINY
 from scbridge._moments import Moments
-from scbridge._predictor import Cells, Step
-from scbridge.reference._normalize import normalized_reference
+from scbridge.reference._normalize import Normalizer
 from scbridge.reference._space import marker_weights
 
 #: This share of the mean gene is added before a ratio is taken, lest rare genes' noise set it.
@@ -52,14 +51,14 @@ class Study:
 
 def read_studies(
     reader: JointReader, counts: Counts, n_types: int
-) -> tuple[list[Study], list[Step], list[sparse.csr_matrix]]:
+) -> tuple[list[Study], list[Normalizer], list[sparse.csr_matrix]]:
     """Give each study's moments, its normalisation, and its normalised cells among `counts`."""
     studies, normalizations, values = [], [], []
     assert counts.latent is not None
     for part, member in zip(reader.parts, counts.latent.T, strict=True):
         own = counts[np.flatnonzero(member)]
-        normalizations.append(normalized_reference(part, own))
-        values.append(sparse.csr_matrix(Cells.of(own, n_types)[normalizations[-1]]))
+        normalizations.append(Normalizer.of_reference(part, own))
+        values.append(normalizations[-1](own))
         cells = np.outer(np.bincount(own.labels, minlength=n_types), part.present).astype(float)
         found = Moments.of(values[-1], own.labels, n_types)
         studies.append(Study(cells, found.means, found.variances))

@@ -4,7 +4,7 @@ import numpy as np
 
 from scbridge._linalg import TINY, matrix_power
 from scbridge._neighbours import close_differences
-from scbridge._predictor import Step
+from scbridge._tensors import Fitted
 
 #: A type's covariance leans on the pooled one by this many cells' worth.
 _PRIOR_CELLS = 10
@@ -28,22 +28,32 @@ def transport_map(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return inverse @ matrix_power(root @ target @ root, 0.5) @ inverse
 
 
-def blend(
-    places: Step,
-    weights: Step,
-    fitted: np.ndarray,
-    types: np.ndarray,
-    reference: np.ndarray,
-    labels: np.ndarray,
-) -> Step:
-    """Move `places` by each type's affine map, in proportion to cells × types `weights`.
+class Blend(Fitted):
+    """An affine map for each of a query's types, which carries its cells onto the reference's."""
 
-    The maps carry the `fitted` cells, of these `types` or -1, onto the labelled `reference`.
-    """
-    n_types, moved = labels.max() + 1, places
-    ours, theirs = _covariances(fitted, types, n_types), _covariances(reference, labels, n_types)
-    for k in np.unique(types[types >= 0]):
-        linear = transport_map(ours[k], theirs[k])
-        shift = reference[labels == k].mean(axis=0) - fitted[types == k].mean(axis=0) @ linear
-        moved = moved + weights[:, [k]] * (places @ (linear - np.eye(len(linear))) + shift)
-    return moved
+    def __init__(self) -> None:
+        super().__init__("types", "changes", "shifts")
+
+    def fit(
+        self, places: np.ndarray, types: np.ndarray, reference: np.ndarray, labels: np.ndarray
+    ) -> "Blend":
+        """Fit to cells of these `types` or -1, and to the labelled `reference`."""
+        n_types, held = labels.max() + 1, np.unique(types[types >= 0])
+        ours, theirs = (
+            _covariances(places, types, n_types),
+            _covariances(reference, labels, n_types),
+        )
+        maps = np.array([transport_map(ours[k], theirs[k]) for k in held])
+        shifts = [
+            reference[labels == k].mean(axis=0) - places[types == k].mean(axis=0) @ linear
+            for k, linear in zip(held, maps, strict=True)
+        ]
+        self.keep(types=held, changes=maps - np.eye(places.shape[1]), shifts=shifts)
+        return self
+
+    def forward(self, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Move cells by each type's map, in proportion to cells × types `weights`."""
+        maps = zip(self["types"], self["changes"], self["shifts"], strict=True)
+        return sum(
+            (weights[:, [k]] * (places @ change + shift) for k, change, shift in maps), places
+        )

@@ -1,12 +1,10 @@
 """The joint embedding: a non-negative factorisation of the reference and the moved queries."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from sklearn.decomposition import non_negative_factorization
 
-from scbridge._linalg import TINY, unit_rows
-from scbridge._predictor import Step, steps
+from scbridge._linalg import TINY, nonnegative_usage, unit_rows
+from scbridge._tensors import Fitted
 
 _ITERATIONS = 100
 _MAX_CELLS = 5_000
@@ -23,14 +21,13 @@ def _random_means(values: np.ndarray, rank: int, rng: np.random.Generator) -> np
     return weights @ values + np.float32(1e-2 * values.mean() + TINY)
 
 
-@dataclass
-class Factors:
+class Factors(Fitted):
     """The factors H of V ≈ UH. A cell's embedding is its row of U."""
 
-    components: np.ndarray
+    def __init__(self) -> None:
+        super().__init__("components")
 
-    @classmethod
-    def fit(cls, values: np.ndarray, rank: int, seed: int) -> "Factors":
+    def fit(self, values: np.ndarray, rank: int, seed: int) -> "Factors":
         """Factorise a sample of cells × features into at most `rank` factors."""
         rng = np.random.default_rng(seed)
         values = values[np.sort(rng.permutation(len(values))[:_MAX_CELLS])]
@@ -45,8 +42,9 @@ class Factors:
             tol=0,
             max_iter=_ITERATIONS,
         )
-        return cls(unit_rows(components))
+        self.keep(components=unit_rows(components))
+        return self
 
-    def __call__(self, values: Step) -> Step:
+    def forward(self, values: np.ndarray) -> np.ndarray:
         """Solve for U with H fixed. With a fixed number of updates, no row affects another."""
-        return steps.factorize(values, self.components, _ITERATIONS)
+        return nonnegative_usage(values, self["components"], _ITERATIONS)

@@ -2,43 +2,70 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from scbridge._checks import InputError
-from scbridge._data.layout import Source
+from scbridge._data.counts import Counts
+from scbridge._data.layout import Layout, Source
 from scbridge._linalg import log_normalize, one_hot
-from scbridge._mapping import Mapped
+from scbridge._mapping import Seen
 from scbridge._neighbours import mutual_pairs
-from scbridge._predictor import Cells, Step, steps
+from scbridge._tensors import Fitted
 from scbridge.base import Runner, Trained, TrainingData
 from scbridge.models.gcnsc._anchors import Targets, weigh
+from scbridge.models.gcnsc._graph import Graph
 from scbridge.models.gcnsc._imputation import can_impute, imputed_genes, variable_genes
-from scbridge.models.gcnsc._networks import GraphRecipe, Lesson, Task
-from scbridge.models.gcnsc._nmf import Factors
-from scbridge.reference._normalize import log_normalized
+from scbridge.models.gcnsc._module import GraphModule, graph_tensors
+from scbridge.models.gcnsc._networks import GraphRecipe, Lesson
 
 _MIN_GENES = 2
 
 
-def _logged(source: Source) -> Step:
-    return steps.GENES if source.scale == "normalized" else log_normalized(steps.TOTALS)
+def _logged(counts: Counts, source: Source, genes: np.ndarray) -> sparse.csr_matrix:
+    """Log-normalise. Values that come normalised lose any negative part, which NMF cannot take."""
+    values = counts.genes[:, genes]
+    return (
+        values.maximum(0) if source.scale == "normalized" else log_normalize(values, counts.totals)
+    )
 
 
-def _on_genes(source: Source, genes: np.ndarray) -> Step:
-    """Values that come normalised lose any negative part, which NMF cannot take."""
-    return steps.maximum(_logged(source)[:, genes], 0)
+class PaperModule(GraphModule):
+    """Runs the networks on the log-normalised variable genes."""
+
+    def __init__(self, layout: Layout, recipe: Any) -> None:
+        super().__init__(layout, recipe)
+        self.layout, self.variable = layout, Fitted("genes")
+
+    def on_genes(self, counts: Counts, source: Source) -> np.ndarray:
+        """Give the input of some cells."""
+        return _logged(counts, source, self.variable["genes"]).toarray()
+
+    def embed(self, places: np.ndarray) -> np.ndarray:
+        """Give the factors' usage, if there are any."""
+        return self.factors(places) if self.recipe.nmf else places
+
+    def moved(self, query: int, counts: Counts) -> dict[str, np.ndarray]:
+        """Join cells to the graph, and give the networks' outputs."""
+        graph = self.graphs[query](self.on_genes(counts, self.layout.queries[query]))
+        return self.infer(graph_tensors(graph), query)
+
+    def answers(self, query: int, seen: Seen) -> dict[str, np.ndarray]:
+        """Give the embedding and the calls."""
+        found = self.moved(query, seen.counts)
+        return {"embedding": self.embed(found["places"]), "calls": found["logits"]}
+
+    def embed_reference(self, counts: Counts, present: np.ndarray) -> np.ndarray:
+        """Embed some cells of the reference."""
+        return self.embed(self.on_genes(counts, self.layout.reference))
 
 
-def _common_variable_genes(data: TrainingData, reference: Cells) -> np.ndarray:
-    sides = [(reference, data.source), *((query.cells, query.source) for query in data.queries)]
+def _common_variable_genes(data: TrainingData, reference: Counts) -> np.ndarray:
+    sides = [(reference, data.source), *((query.counts, query.source) for query in data.queries)]
     shared = data.shared_genes
-    values: list[sparse.csr_matrix] = [
-        cells[_logged(source)[:, shared]] for cells, source in sides
-    ]
-    genes = shared[reduce(np.intersect1d, (variable_genes(side.maximum(0)) for side in values))]
+    genes = shared[reduce(np.intersect1d, (variable_genes(_logged(*x, shared)) for x in sides))]
     if len(genes) < _MIN_GENES:
         raise InputError(
             f"The reference and the queries have too few variable genes in common "
@@ -59,6 +86,7 @@ class PaperRecipe(GraphRecipe):
     """
 
     name: ClassVar = "paper"
+    module: ClassVar = PaperModule
 
     lr: float = 1e-3
     weight_decay: float = 5e-4
@@ -72,55 +100,33 @@ class PaperRecipe(GraphRecipe):
     n_epochs: int = 100
 
     def _lesson(
-        self, query: Mapped, genes: np.ndarray, reference: np.ndarray, labels: np.ndarray
+        self, graph: Graph, given: np.ndarray, reference: np.ndarray, labels: np.ndarray
     ) -> Lesson:
-        """Anchor by distance alone, except where that contradicts a given label."""
-        features = _on_genes(query.source, genes)
-        given = query.counts.labels
-        n_types = labels.max() + 1
-        graph = self._graph(query.cells, features, len(genes), np.arange(len(given)))
+        """Anchor by distance alone, except where that contradicts a `given` label."""
+        features, n_types = graph["features"], labels.max() + 1
         allowed = np.where(given[:, None] >= 0, one_hot(given, n_types), 1)
-        near = weigh(
-            mutual_pairs(graph.features, reference, self.place_neighbors), allowed, labels
-        )
-        wide = mutual_pairs(graph.features, reference, self.type_neighbors)
+        near = weigh(mutual_pairs(features, reference, self.place_neighbors), allowed, labels)
+        wide = mutual_pairs(features, reference, self.type_neighbors)
         types = Targets.of(wide, one_hot(labels, n_types)).with_given(given)
-        nothing = np.zeros((len(given), 1))
-        return Lesson(
-            graph,
-            features,
-            Task(graph.whole, nothing, Targets.of(near, reference)),
-            Task(graph.whole, nothing, types),
-        )
+        return Lesson(graph.whole, Targets.of(near, reference), types)
 
-    def fit(self, data: TrainingData, runner: Runner) -> Trained:
+    def fit(self, module: PaperModule, data: TrainingData, runner: Runner) -> Trained:
         """Move each query onto the reference's genes, and factorise them all."""
         assert data.reference is not None
-        counts = data.reference.counts
-        cells = Cells.of(counts, data.n_types)
-        genes = _common_variable_genes(data, cells)
-        of_reference = _on_genes(data.source, genes)
+        counts, lessons = data.reference.counts, []
+        module.variable.keep(genes=(genes := _common_variable_genes(data, counts)))
+        reference = module.on_genes(counts, data.source)
         if self.impute and can_impute(data.source):
             imputed = imputed_genes(counts, genes, data.seed)
-            cells[of_reference] = log_normalize(imputed, counts.totals).toarray()
-        lessons = [
-            self._lesson(query, genes, cells[of_reference], counts.labels)
-            for query in data.queries
-        ]
-        module, outputs = self._train(lessons, runner, data.seed)
-
-        places = [of_reference, *(steps.maximum(moved, 0) for moved, _ in outputs)]
+            reference = log_normalize(imputed, counts.totals).toarray()
+        for graph, query in zip(module.graphs, data.queries, strict=True):
+            graph.fit(
+                module.on_genes(query.counts, query.source), len(genes), self._graph_neighbors
+            )
+            lessons.append(self._lesson(graph, query.counts.labels, reference, counts.labels))
+        self._train(module, lessons, runner, data.seed)
         if self.nmf:
-            sides = zip([cells, *(query.cells for query in data.queries)], places, strict=True)
+            moved = [module.moved(i, q.counts)["places"] for i, q in enumerate(data.queries)]
             rank = self.n_latent or data.n_types + self.extra_factors
-            factors = Factors.fit(np.vstack([side[step] for side, step in sides]), rank, data.seed)
-            places = list(map(factors, places))
-        return Trained(
-            module,
-            [
-                {"embedding": z, "calls": logits}
-                for z, (_, logits) in zip(places[1:], outputs, strict=True)
-            ],
-            reference=places[0],
-            reference_embedding=cells[places[0]],
-        )
+            module.factors.fit(np.vstack([reference, *moved]), rank, data.seed)
+        return Trained(module.embed(reference))

@@ -1,7 +1,7 @@
 """How far each query cell's label can be relied on (Eq. 2-4 and 12 of Li et al. 2023)."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from scbridge._linalg import TINY, unit_rows
-from scbridge._predictor import Step, steps
+from scbridge._tensors import Fitted
 
 _HISTOGRAM_BINS = 50
 
@@ -46,8 +46,8 @@ class Mixture:
             fit.weights_[order],
         )
 
-    def log_odds(self, values: Any) -> Any:
-        """Give the log odds that an array's or a step's values come from the upper component."""
+    def log_odds(self, values: np.ndarray) -> np.ndarray:
+        """Give the log odds that values come from the upper component."""
         scaled = (values - self.low) / (self.high - self.low + TINY)
         lower, upper = (
             float(np.log(weight) - np.log(variance) / 2) - (scaled - mean) ** 2 / (2 * variance)
@@ -77,40 +77,36 @@ def self_cross_entropy(logits: np.ndarray) -> np.ndarray:
     return -log_softmax(logits, axis=1).max(axis=1)
 
 
-@dataclass
-class Reliability:
+class Reliability(Fitted):
     """The labelled cells' prototypes, and the mixtures of the query's two measures."""
 
-    prototypes: np.ndarray
-    similarity: Mixture
-    loss: Mixture
+    def __init__(self) -> None:
+        super().__init__("prototypes", "similarity", "loss")
 
-    @classmethod
     def fit(
-        cls, prototypes: np.ndarray, embedding: np.ndarray, logits: np.ndarray, seed: int
+        self, prototypes: np.ndarray, embedding: np.ndarray, logits: np.ndarray, seed: int
     ) -> "Reliability":
         """Fit both mixtures to unlabelled cells."""
-        similarity = Mixture.fit(cosines(embedding, prototypes).max(axis=1), seed)
-        return cls(prototypes, similarity, Mixture.fit(self_cross_entropy(logits), seed))
+        measures = cosines(embedding, prototypes).max(axis=1), self_cross_entropy(logits)
+        similarity, loss = (np.hstack(astuple(Mixture.fit(x, seed))) for x in measures)
+        self.keep(prototypes=prototypes, similarity=similarity, loss=loss)
+        return self
+
+    def _upper(self, name: str, values: np.ndarray) -> np.ndarray:
+        low, high, *rest = self[name].astype(float)
+        return Mixture(low, high, *np.reshape(rest, (-1, 2))).upper(values)
 
     def posteriors(
         self, embedding: np.ndarray, logits: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Give the probabilities of being close to a prototype and of having a low loss."""
-        close = self.similarity.upper(cosines(embedding, self.prototypes).max(axis=1))
-        return close, 1 - self.loss.upper(self_cross_entropy(logits))
+        close = self._upper("similarity", cosines(embedding, self["prototypes"]).max(axis=1))
+        return close, 1 - self._upper("loss", self_cross_entropy(logits))
 
-    def __call__(self, embedding: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    def forward(self, embedding: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """Give each cell's reliability, the product of its posteriors (Eq. 4)."""
         close, sure = self.posteriors(embedding, logits)
         return (close * sure).astype(np.float32)
-
-    def step(self, embedding: Step, logits: Step) -> Step:
-        """Give the same as a step of a predictor."""
-        similarity = steps.row_max(steps.unit_rows(embedding) @ unit_rows(self.prototypes).T)
-        loss = 0 - steps.log(steps.row_max(steps.softmax(logits)))
-        close = steps.sigmoid(self.similarity.log_odds(similarity))
-        return close * (1 - steps.sigmoid(self.loss.log_odds(loss)))
 
 
 def describe_mixtures(similarity: np.ndarray, logits: np.ndarray, seed: int) -> dict[str, Any]:

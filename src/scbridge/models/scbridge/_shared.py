@@ -24,8 +24,7 @@ def weighted_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> 
 class RoundsProgress(Progress):
     """The state of the rounds. Its arrays have a row for each cell that can be trained on."""
 
-    #: Cells × types targets, and the round that selected each cell: 0 if given, -1 if none has.
-    targets: np.ndarray
+    #: The round that selected each cell: 0 if its label was given, -1 if none has.
     selected_in: np.ndarray
     round: int = 1
     #: The epochs that the current round has run.

@@ -1,20 +1,15 @@
 """The default recipe's rounds: select the reliable cells, and learn from them."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scbridge._mapping import Mapped
 from scbridge.base import Schedule
-from scbridge.models.scbridge._reliability import Reliability
 from scbridge.models.scbridge._shared import RoundsProgress
-from scbridge.models.scbridge.default._module import Network
-from scbridge.models.scbridge.default._sides import Anchors, Side
-
-if TYPE_CHECKING:
-    from scbridge.models.scbridge.default._recipe import DefaultRecipe
+from scbridge.models.scbridge.default._module import DefaultModule
+from scbridge.models.scbridge.default._sides import Anchors, Learner
 
 
 def select_per_class(
@@ -25,22 +20,6 @@ def select_per_class(
     ranks = by_type.rank(method="first", ascending=False)
     selected[eligible] = ranks <= np.ceil(share * by_type.transform("size"))
     return selected
-
-
-@dataclass
-class Learner:
-    """One query, its network, and its rows in the progress."""
-
-    query: Mapped
-    side: Side
-    network: Network
-    rows: slice
-    #: With paired nuclei: each cell's ``"partners"`` place, and its weight as ``"paired"``.
-    pairs: dict[str, np.ndarray] = field(default_factory=dict)
-
-    def groups(self, targets: np.ndarray) -> np.ndarray:
-        """Give each cell's type or, for a novel cell, a negative number for its group."""
-        return np.where(self.query.familiar, targets.argmax(axis=1), -1 - self.query.cell_groups)
 
 
 @dataclass(kw_only=True)
@@ -59,17 +38,17 @@ class DefaultRounds(Schedule):
 
     def __init__(
         self,
-        recipe: "DefaultRecipe",
+        module: DefaultModule,
         learners: list[Learner],
         anchors: Anchors,
         n_epochs: int,
         seed: int,
     ) -> None:
-        self.recipe, self.learners, self.anchors, self.seed = recipe, learners, anchors, seed
-        self.max_epochs, self.n_rounds = n_epochs, min(recipe.max_rounds, n_epochs)
+        self.module, self.learners, self.anchors, self.seed = module, learners, anchors, seed
+        self.recipe = module.recipe
+        self.max_epochs, self.n_rounds = n_epochs, min(self.recipe.max_rounds, n_epochs)
         given = np.concatenate([learner.query.counts.labels for learner in learners]) >= 0
         self.progress = DefaultProgress(
-            targets=np.vstack([learner.query.probabilities for learner in learners]),
             selected_in=np.where(given, 0, -1),
             reliability=np.ones(len(given), dtype=np.float32),
         )
@@ -90,17 +69,23 @@ class DefaultRounds(Schedule):
         """The round."""
         return {"round": self.progress.round}
 
+    def measure(self, query: int) -> tuple[np.ndarray, np.ndarray]:
+        """Fit a query's reliability to its cells' embedding and scores, and give those."""
+        found = self.module.infer({"features": self.learners[query].by_cell["features"]}, query)
+        measured = found["embedding"], found["scores"]
+        self.module.reliabilities[query].fit(self.anchors.prototypes, *measured, self.seed)
+        return measured
+
     def _start_round(self) -> None:
         """Measure each cell's reliability under its network, and redraw the selection."""
         progress, recipe = self.progress, self.recipe
         share = np.linspace(1, recipe.first_share, self.n_rounds)[-progress.round]
         progress.n_new = 0
-        for learner in self.learners:
-            query, targets = learner.query, progress.targets[learner.rows]
-            embedding, logits = learner.network.evaluate(learner.side.x)
-            fit = Reliability.fit(self.anchors.prototypes, embedding, logits, self.seed)
+        for i, learner in enumerate(self.learners):
+            query, targets = learner.query, learner.query.probabilities
+            measured = self.module.reliabilities[i](*self.measure(i))
             # Either posterior can round to zero for a whole type, which must still be aligned.
-            reliability = (fit(embedding, logits) + recipe.least_reliability) * targets.max(axis=1)
+            reliability = (measured + recipe.least_reliability) * targets.max(axis=1)
             progress.reliability[learner.rows] = reliability * query.familiar
             selected_in, unlabelled = progress.selected_in[learner.rows], query.counts.labels < 0
             chosen = select_per_class(
@@ -113,34 +98,26 @@ class DefaultRounds(Schedule):
     def batches(self, epoch: int, rank: int, n_ranks: int) -> list[Any]:
         """Draw a fixed number of batches, whatever the number of cells. The ranks share each."""
         shape = self.recipe.steps_per_epoch, max(2, self.recipe.batch_size // n_ranks)
-        progress, drawn = self.progress, []
+        drawn = []
         for learner in self.learners:
             rng = np.random.default_rng([self.seed, epoch, rank])
-            targets = progress.targets[learner.rows]
-            by_cell = {
-                "targets": targets,
-                "chances": learner.query.named.chances,
-                "start": learner.query.cells[learner.query.logits],
-                "groups": learner.groups(targets),
-                "selected": progress.selected_in[learner.rows] >= 0,
-                "reliability": progress.reliability[learner.rows],
-                **learner.pairs,
-            }
-            rows = learner.side.draw(by_cell["groups"], shape, rng)
-            anchors = self.anchors.draw(targets.argmax(axis=1)[rows], rng)
-            drawn.append(
-                [(learner.side, by_cell, *step) for step in zip(rows, anchors, strict=True)]
-            )
+            rows = learner.draw(shape, rng)
+            anchors = self.anchors.draw(learner.query.probabilities.argmax(axis=1)[rows], rng)
+            drawn.append(zip(rows, anchors, strict=True))
         return list(zip(*drawn, strict=True))
 
     def tensors(self, batch: Any) -> list[dict[str, Any]]:
         """Give each query's cells, beside reference cells of the same types."""
-        embedding, labels = self.anchors.embedding, self.anchors.labels
         return [
-            side.batch(rows, **by_cell)
-            | {"anchors": embedding[drawn], "anchor_types": labels[drawn]}
-            | {"prototypes": self.anchors.prototypes}
-            for side, by_cell, rows, drawn in batch
+            {name: values[rows] for name, values in learner.by_cell.items()}
+            | {
+                "selected": self.progress.selected_in[learner.rows][rows] >= 0,
+                "reliability": self.progress.reliability[learner.rows][rows],
+                "anchors": self.anchors.embedding[drawn],
+                "anchor_types": self.anchors.labels[drawn],
+                "prototypes": self.anchors.prototypes,
+            }
+            for learner, (rows, drawn) in zip(self.learners, batch, strict=True)
         ]
 
     def learning_rate_factor(self, epochs: float) -> float:

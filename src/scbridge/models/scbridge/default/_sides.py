@@ -1,42 +1,36 @@
 """The cells that one network trains on, and its batches."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from scbridge._linalg import one_hot
+from scbridge._mapping import Mapped
 
 
-@dataclass
-class Side:
-    """The reference, or one query."""
+@dataclass(frozen=True)
+class Learner:
+    """One query, as its network trains on it."""
 
-    #: The network's input, and the cells in their own space.
-    x: np.ndarray
-    points: np.ndarray
-    #: Each cell's neighbours there, and the factor from a distance there to one in the embedding.
+    query: Mapped
+    #: What a batch holds of each cell. Its ``"groups"`` is its type or, if it is novel, negative.
+    by_cell: dict[str, np.ndarray]
+    #: Each cell's neighbours in the query's own structure, and the cells' rows in the progress.
     neighbours: np.ndarray
-    scales: np.ndarray
+    rows: slice
 
-    def draw(
-        self, groups: np.ndarray, shape: tuple[int, int], rng: np.random.Generator
-    ) -> np.ndarray:
+    def draw(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         """Draw steps × cells rows, each followed in the second half by one of its neighbours.
 
         Small groups are drawn more often than their share, or the network would overlook them.
         """
-        _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-        chances = sizes[codes] ** -0.5
-        rows = rng.choice(len(groups), shape, p=chances / chances.sum())
-        return np.hstack(
-            [rows, self.neighbours[rows, rng.integers(self.neighbours.shape[1], size=shape)]]
+        _, codes, sizes = np.unique(
+            self.by_cell["groups"], return_inverse=True, return_counts=True
         )
-
-    def batch(self, rows: np.ndarray, **by_cell: np.ndarray) -> dict[str, Any]:
-        """Give some rows of the side's own arrays, and of those that change between rounds."""
-        arrays = {"x": self.x, "points": self.points, "scales": self.scales, **by_cell}
-        return {name: values[rows] for name, values in arrays.items()}
+        chances = sizes[codes] ** -0.5
+        rows = rng.choice(len(codes), shape, p=chances / chances.sum())
+        near = self.neighbours[rows, rng.integers(self.neighbours.shape[1], size=shape)]
+        return np.hstack([rows, near])
 
 
 class Anchors:

@@ -1,36 +1,39 @@
 """The published input: every shared gene, standardised on each side."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 
+from scbridge import _linalg as linalg
+from scbridge._data.counts import Counts
 from scbridge._data.layout import Source
 from scbridge._moments import column_moments
-from scbridge._predictor import Cells, Step, steps
-from scbridge.reference._normalize import log_normalized
+from scbridge._tensors import Fitted
 
 
-@dataclass
-class Side:
-    """One side's scaled genes. They stay sparse, so `means` is still to be subtracted."""
+class Scaler(Fitted):
+    """Scales one side's genes. They stay sparse, so their ``"means"`` are yet to be taken off."""
 
-    scaled: Step
-    values: sparse.csr_matrix
-    means: np.ndarray
+    def __init__(self, source: Source) -> None:
+        super().__init__("genes", "idf", "factors", "means")
+        self.assay, self.scale = source.assay, source.scale
 
-    @classmethod
-    def fit(cls, cells: Cells, source: Source, genes: np.ndarray) -> "Side":
+    def _normalized(self, counts: Counts) -> sparse.csr_matrix:
+        values = counts.genes[:, self["genes"]]
+        if self.scale != "counts":
+            return values
+        if self.assay == "atac":
+            return linalg.unit_rows(linalg.scale_columns(values, self["idf"]))
+        return linalg.log_normalize(values, counts.totals)
+
+    def fit(self, counts: Counts, genes: np.ndarray) -> "Scaler":
         """Normalise as the assay needs, and scale each of `genes` to variance one."""
-        values = steps.GENES[:, genes]
-        if source.scale == "counts" and source.assay == "atac":
-            counts = cells[values]
-            idf = np.log((1 + counts.shape[0]) / (1 + counts.getnnz(axis=0))) + 1
-            values = steps.unit_rows(values * idf)
-        elif source.scale == "counts":
-            values = log_normalized(steps.TOTALS)[:, genes]
-        means, variances = column_moments(cells[values])
-        spread = np.sqrt(variances)
-        factors = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-        scaled = values * factors
-        return cls(scaled, cells[scaled], (means * factors).astype(np.float32))
+        idf = np.log((1 + len(counts)) / (1 + counts.genes.getnnz(axis=0)[genes])) + 1
+        self.keep(genes=genes, idf=idf)
+        means, variances = column_moments(self._normalized(counts))
+        factors = np.divide(1, np.sqrt(variances), out=np.zeros_like(means), where=variances > 0)
+        self.keep(factors=factors, means=means * factors)
+        return self
+
+    def forward(self, counts: Counts) -> sparse.csr_matrix:
+        """Scale some cells."""
+        return linalg.scale_columns(self._normalized(counts), self["factors"])

@@ -7,16 +7,11 @@ import numpy as np
 import pandas as pd
 
 from scbridge._linalg import weighted_means
-from scbridge._predictor import Cells, steps
 from scbridge.base import Plan, Recipe, Runner, Trained, TrainingData
-from scbridge.models.scbridge._reliability import Mixture, Reliability, cosines, describe_mixtures
+from scbridge.models.scbridge._reliability import Mixture, cosines, describe_mixtures
 from scbridge.models.scbridge._shared import STOPPED_EARLY
-from scbridge.models.scbridge.paper._input import Side
-from scbridge.models.scbridge.paper._module import PaperModule
+from scbridge.models.scbridge.paper._module import MOST_UNRELIABLE, PaperModule
 from scbridge.models.scbridge.paper._rounds import PaperRounds
-
-#: The cap on this recipe's novelty, which leaves 1 to mean a failed transfer.
-_MOST_UNRELIABLE = 127 / 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +37,7 @@ class PaperRecipe(Recipe):
     """
 
     name: ClassVar = "paper"
+    module: ClassVar = PaperModule
     plan_keywords: ClassVar = (*Recipe.plan_keywords, "alignment_weight", "structure_weight")
 
     lr: float = 5e-4
@@ -61,23 +57,16 @@ class PaperRecipe(Recipe):
     n_neighbors: int = 15
     novel_stop: float = 0.75
 
-    def fit(self, data: TrainingData, runner: Runner) -> Trained:
+    def fit(self, module: PaperModule, data: TrainingData, runner: Runner) -> Trained:
         """Train one network on the reference and all queries together."""
         assert data.reference is not None
-        genes, counts = data.shared_genes, data.reference.counts
-        sides = [Side.fit(Cells.of(counts, data.n_types), data.source, genes)]
-        sides += [Side.fit(query.cells, query.source, genes) for query in data.queries]
-        module = PaperModule(
-            len(genes),
-            self.n_hidden,
-            self.n_latent,
-            data.n_types,
-            dropout=self.dropout,
-            alignment_weight=self.alignment_weight,
-            structure_weight=self.structure_weight,
-        )
-        labels = np.concatenate([counts.labels, *(query.counts.labels for query in data.queries)])
-        rounds = PaperRounds(self, module, sides, labels, data.seed)
+        sides = [data.reference.counts, *(query.counts for query in data.queries)]
+        values = [
+            scaler.fit(counts, data.shared_genes)(counts)
+            for scaler, counts in zip(module.scalers, sides, strict=True)
+        ]
+        labels = np.concatenate([counts.labels for counts in sides])
+        rounds = PaperRounds(module, values, labels, data.seed)
         runner.fit(Plan(module, rounds, "AdamW", **self.optimizer_settings))
 
         progress = rounds.progress
@@ -85,23 +74,14 @@ class PaperRecipe(Recipe):
         is_query = rounds.side_of > 0
         prototypes = weighted_means(embedding[~is_query], progress.targets[~is_query])
         embedding, logits = embedding[is_query], logits[is_query]
-        reliability = Reliability.fit(prototypes, embedding, logits, data.seed)
-        found = reliability(embedding, logits)
+        found = module.reliability.fit(prototypes, embedding, logits, data.seed)(embedding, logits)
         if not progress.stopped:
             accuracy = runner.history["accuracy"][-1]
             progress.close_round(accuracy, found, 0, rounds.share_selected, STOPPED_EARLY)
         lowest = Mixture.fit(found, data.seed).boundary() if self.novel_types else 0
 
-        queries = []
-        for z, scores in map(module.as_steps, sides[1:]):
-            r = reliability.step(z, scores)
-            novelty = steps.minimum(1 - r, _MOST_UNRELIABLE)
-            queries.append({"embedding": z, "calls": scores, "reliability": r, "novelty": novelty})
         similarity = cosines(embedding, prototypes).max(axis=1)
         return Trained(
-            module,
-            queries,
-            reference=module.as_steps(sides[0])[0],
             columns={
                 "round": [progress.selected_in[rounds.side_of == i] for i in range(1, len(sides))]
             },
@@ -109,5 +89,5 @@ class PaperRecipe(Recipe):
                 "rounds": pd.DataFrame(progress.table),
                 "mixtures": describe_mixtures(similarity, logits, data.seed),
             },
-            thresholds={"max_novelty": min(1 - lowest, _MOST_UNRELIABLE)},
+            thresholds={"max_novelty": min(1 - lowest, MOST_UNRELIABLE)},
         )

@@ -1,7 +1,7 @@
 """The published schedule of rounds."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +12,8 @@ from scbridge._neighbours import mutual_pairs
 from scbridge.base import Schedule
 from scbridge.models.scbridge._reliability import Reliability, cosines
 from scbridge.models.scbridge._shared import RoundsProgress
-from scbridge.models.scbridge.paper._input import Side
 from scbridge.models.scbridge.paper._losses import class_weights
 from scbridge.models.scbridge.paper._module import PaperModule
-
-if TYPE_CHECKING:
-    from scbridge.models.scbridge.paper._recipe import PaperRecipe
 
 Batch = tuple[np.ndarray, np.ndarray]
 
@@ -26,7 +22,8 @@ Batch = tuple[np.ndarray, np.ndarray]
 class PaperProgress(RoundsProgress):
     """The state of the rounds, with a row for each reference cell and then each query cell."""
 
-    #: Cells × types weights in the prototypes; None during a warm-up.
+    #: Cells × types targets; and weights in the prototypes, which are None during a warm-up.
+    targets: np.ndarray
     memberships: np.ndarray | None = None
 
 
@@ -49,25 +46,25 @@ class PaperRounds(Schedule):
 
     def __init__(
         self,
-        recipe: "PaperRecipe",
         module: PaperModule,
-        sides: list[Side],
+        sides: list[sparse.csr_matrix],
         labels: np.ndarray,
         seed: int,
     ) -> None:
-        self.recipe, self.module, self.sides, self.seed = recipe, module, sides, seed
+        self.recipe = recipe = module.recipe
+        self.module, self.sides, self.seed = module, sides, seed
         self.max_epochs = recipe.max_rounds * recipe.epochs_per_round
-        sizes = [side.values.shape[0] for side in sides]
-        self.scaled = sparse.vstack([side.values for side in sides], format="csr")
-        self.means = np.array([side.means for side in sides])
+        sizes = [side.shape[0] for side in sides]
+        self.scaled = sparse.vstack(sides, format="csr")
+        self.means = np.array([scaler["means"] for scaler in module.scalers])
         self.side_of = np.repeat(np.arange(len(sides)), sizes)
         self.progress = PaperProgress(
-            targets=one_hot(labels, module.classifier.out_features),
+            targets=one_hot(labels, module.n_types),
             selected_in=np.where(labels >= 0, 0, -1),
         )
         self.graph = None
         if recipe.novel_types:
-            graphs = [mutual_pairs(s.values, s.values, recipe.n_neighbors) for s in sides[1:]]
+            graphs = [mutual_pairs(s, s, recipe.n_neighbors) for s in sides[1:]]
             nothing = sparse.csr_matrix((sizes[0], sizes[0]), dtype=np.float32)
             self.graph = sparse.block_diag([nothing, *graphs], format="csr")
 
@@ -102,25 +99,33 @@ class PaperRounds(Schedule):
         seconds = _shard(self._unlabelled(), self.recipe.batch_size, rng, rank, n_ranks)
         return [(rows, seconds[i % len(seconds)]) for i, rows in enumerate(firsts)]
 
-    def tensors(self, batch: Batch) -> dict[str, Any]:
+    def tensors(self, batch: Batch) -> list[dict[str, Any]]:
         """Give the arrays of one step."""
-        (first, second), rows, progress = batch, np.concatenate(batch), self.progress
-        x = self.scaled[rows].toarray()
-        x -= self.means[self.side_of[rows]]
-        has_graph = self.graph is not None and progress.memberships is not None
-        return {
-            "x": x,
-            "n_first": len(first),
-            "targets": progress.targets[rows],
-            "weights": progress.targets[rows] @ self.weights,
-            "memberships": None if progress.memberships is None else progress.memberships[rows],
-            "adjacency": self.graph[second][:, second].toarray() if has_graph else None,  # type: ignore[index]
-        }
+        progress, parts = self.progress, []
+        for rows in batch:
+            x = self.scaled[rows].toarray()
+            x -= self.means[self.side_of[rows]]
+            targets, memberships = progress.targets[rows], progress.memberships
+            parts.append(
+                {
+                    "x": x,
+                    "targets": targets,
+                    "weights": targets @ self.weights,
+                    "memberships": None if memberships is None else memberships[rows],
+                    "adjacency": None,
+                }
+            )
+        if self.graph is not None and progress.memberships is not None:
+            parts[1]["adjacency"] = self.graph[batch[1]][:, batch[1]].toarray()
+        return parts
 
     def evaluate(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the embedding and logits of all training cells."""
-        embedding, logits = zip(*map(self.module.evaluate, self.sides), strict=True)
-        return np.vstack(embedding), np.vstack(logits)
+        found = [self.module.evaluate(side, values) for side, values in enumerate(self.sides)]
+        embedding, logits = (
+            np.vstack([x[name] for x in found]) for name in ("embedding", "calls")
+        )
+        return embedding, logits
 
     def advance(self, epoch: int, means: dict[str, float]) -> None:
         """Measure reliability anew; at the end of a round, select cells and start afresh."""
@@ -128,7 +133,7 @@ class PaperRounds(Schedule):
         progress.epochs, progress.fresh_weights = progress.epochs + 1, False
         (embedding, logits), rows = self.evaluate(), self._unlabelled()
         prototypes = weighted_means(embedding[labelled], progress.targets[labelled])
-        reliability = Reliability.fit(prototypes, embedding[rows], logits[rows], self.seed)
+        reliability = Reliability().fit(prototypes, embedding[rows], logits[rows], self.seed)
         close, sure = reliability.posteriors(embedding[rows], logits[rows])
         assigned = one_hot(cosines(embedding[rows], prototypes).argmax(axis=1), len(prototypes))
 
@@ -140,7 +145,8 @@ class PaperRounds(Schedule):
             progress.memberships = progress.targets.copy()
             progress.memberships[rows] = assigned * (close * sure)[:, None]
             if progress.epochs == 1:  # both sets of prototypes start from all cells
-                buffers = self.module.labelled_prototypes, self.module.query_prototypes
+                network = self.module.networks[0]
+                buffers = network.labelled_prototypes, network.query_prototypes
                 for buffer, part in zip(buffers, (labelled, ~labelled), strict=True):
                     buffer.copy_(
                         torch.from_numpy(
@@ -154,7 +160,7 @@ class PaperRounds(Schedule):
             progress.selected_in[rows[chosen]] = progress.round
             progress.targets[rows[chosen]] = assigned[chosen]
             progress.memberships, progress.fresh_weights = None, True
-            self.module.reset()
+            self.module.networks[0].reset()
         n_new = 0 if stop else int(chosen.sum())
         progress.close_round(means["accuracy"], close * sure, n_new, self.share_selected, stop)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from scbridge._predictor.cells import Cells
-from scbridge._predictor.operations import OPERATIONS
-from scbridge._predictor.steps import Step, in_order
+from scbridge._saved.interpreter.cells import Cells
+from scbridge._saved.interpreter.operations import OPERATIONS
+from scbridge._saved.interpreter.steps import Step, in_order
 
 
 @dataclass(frozen=True)

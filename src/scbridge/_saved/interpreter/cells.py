@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from scbridge._data.counts import Counts
-from scbridge._predictor.operations import OPERATIONS, Matrix
-from scbridge._predictor.steps import Step, in_order
+from scbridge._saved.interpreter.operations import OPERATIONS, Matrix
+from scbridge._saved.interpreter.steps import Step, in_order
 
 
 class Cells:
-    """Some cells. ``cells[step]`` computes a step, and keeps the result for later steps.
+    """Some cells, on which steps are computed.
 
     Parameters
     ----------
@@ -24,7 +24,6 @@ class Cells:
 
     def __init__(self, inputs: Mapping[str, Matrix], batches: np.ndarray | None = None) -> None:
         self._inputs, self._batches = inputs, batches
-        self._kept: dict[Step, Matrix] = {}
 
     @classmethod
     def of(cls, counts: Counts, n_types: int, present: np.ndarray | None = None) -> "Cells":
@@ -41,17 +40,10 @@ class Cells:
         inputs["missing"] = missing.astype(np.float32)[None]
         return cls(inputs, counts.batches)
 
-    def __getitem__(self, step: Step) -> Matrix:
-        self._kept[step] = self.compute({"": step})[""]
-        return self._kept[step]
-
-    def __setitem__(self, step: Step, value: Matrix) -> None:
-        """Note the value of a step that fitting has already computed."""
-        self._kept[step] = value
-
     def compute(self, outputs: Mapping[str, Step]) -> dict[str, Matrix]:
-        """Compute several steps without keeping them. Each value is freed after its last use."""
-        values, order = dict(self._kept), list(in_order(outputs.values(), self._kept))
+        """Compute several steps. Each value is freed after its last use."""
+        values: dict[Step, Matrix] = {}
+        order = list(in_order(outputs.values()))
         uses = Counter(x for step in order for x in step.operands if isinstance(x, Step))
         uses.update(outputs.values())
         for step in order:

@@ -68,9 +68,10 @@ def _apply(operation: str, *operands: Operand) -> Step:
     return Step(operation, tuple(arrays))
 
 
-def in_order(outputs: Iterable[Step], known: Iterable[Step] = ()) -> Iterator[Step]:
-    """List the steps that `outputs` need, each after its operands, stopping at `known` ones."""
-    seen, stack = set(known), [(step, False) for step in reversed(list(outputs))]
+def in_order(outputs: Iterable[Step]) -> Iterator[Step]:
+    """List the steps that `outputs` need, each after its operands."""
+    seen: set[Step] = set()
+    stack = [(step, False) for step in reversed(list(outputs))]
     while stack:
         step, ready = stack.pop()
         if ready:

@@ -1,6 +1,6 @@
 """What each kind of step computes.
 
-This module is part of the saved format. An operation may be added, but never changed or removed.
+This module is part of the saved format. No operation may ever change.
 Every value is a matrix with a row for each cell, or one that broadcasts against such a matrix, and
 no row of a result depends on another cell's row.
 """
@@ -10,15 +10,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse, special
-from sklearn.neighbors import NearestNeighbors
 
+from scbridge._linalg import nonnegative_usage, with_values
+from scbridge._neighbours import links_within
 from scbridge._tensors import product
 
 Matrix = Any  # a NumPy array or a CSR matrix
-
-
-def _with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
-    return sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _dense(x: Matrix) -> np.ndarray:
@@ -33,15 +30,15 @@ def _multiply(x: Matrix, y: Matrix) -> Matrix:
     """Multiply. A sparse `x` stays sparse if `y` is a row or a column."""
     y = _dense(y)
     if sparse.issparse(x) and y.shape == (1, x.shape[1]):
-        return _with_values(x, x.data * y[0, x.indices])
+        return with_values(x, x.data * y[0, x.indices])
     if sparse.issparse(x) and y.shape[1] == 1:
         factors = np.broadcast_to(y[:, 0], x.shape[0])
-        return _with_values(x, x.data * np.repeat(factors, np.diff(x.indptr)))
+        return with_values(x, x.data * np.repeat(factors, np.diff(x.indptr)))
     return _dense(x) * y
 
 
 def _log1p(x: Matrix) -> Matrix:
-    return _with_values(x, np.log1p(x.data)) if sparse.issparse(x) else np.log1p(x)
+    return with_values(x, np.log1p(x.data)) if sparse.issparse(x) else np.log1p(x)
 
 
 def _row_sum(x: Matrix) -> np.ndarray:
@@ -49,7 +46,7 @@ def _row_sum(x: Matrix) -> np.ndarray:
 
 
 def _row_norm(x: Matrix) -> np.ndarray:
-    return np.sqrt(_row_sum(_with_values(x, x.data**2) if sparse.issparse(x) else x**2))
+    return np.sqrt(_row_sum(with_values(x, x.data**2) if sparse.issparse(x) else x**2))
 
 
 def _top(x: np.ndarray) -> np.ndarray:
@@ -59,30 +56,6 @@ def _top(x: np.ndarray) -> np.ndarray:
 def _join(*parts: Matrix) -> np.ndarray:
     n = max(part.shape[0] for part in parts)
     return np.hstack([np.broadcast_to(_dense(p), (n, p.shape[1])) for p in parts])
-
-
-def _neighbours(points: Matrix, stored: np.ndarray, radii: np.ndarray, k: np.ndarray) -> Matrix:
-    """Link each point to those of its `k` nearest `stored` points whose radius it lies within.
-
-    A point that is itself stored, up to rounding, is not linked to itself.
-    """
-    points, n = _dense(points), int(k.item())
-    search = NearestNeighbors(n_neighbors=min(n + 1, len(stored)), algorithm="brute")
-    distances, columns = search.fit(stored).kneighbors(points)
-    ranks = np.arange(columns.shape[1]) - (distances[:, :1] <= 1e-4 * _row_norm(points))
-    kept = (ranks >= 0) & (ranks < n) & (distances <= radii[0, columns])
-    starts = np.r_[0, np.cumsum(kept.sum(axis=1))]
-    ones = np.ones(starts[-1], dtype=np.float32)
-    return sparse.csr_matrix((ones, columns[kept], starts), (len(points), len(stored)))
-
-
-def _factorize(x: Matrix, factors: np.ndarray, n_updates: np.ndarray) -> np.ndarray:
-    """Solve x ≈ usage @ factors for a non-negative usage, by multiplicative updates."""
-    wanted, overlaps = _dense(x) @ factors.T, factors @ factors.T
-    usage = np.ones_like(wanted)
-    for _ in range(int(n_updates.item())):
-        usage *= wanted / np.maximum(usage @ overlaps, np.finfo(np.float32).tiny)
-    return usage
 
 
 OPERATIONS: dict[str, Callable[..., Matrix]] = {
@@ -106,6 +79,8 @@ OPERATIONS: dict[str, Callable[..., Matrix]] = {
     "softmax": _elementwise(lambda x: special.softmax(x, axis=1)),
     "join": _join,
     "take": lambda x, columns: x[:, columns[0]],
-    "neighbours": _neighbours,
-    "factorize": _factorize,
+    "neighbours": lambda x, stored, radii, k: links_within(
+        _dense(x), stored, radii[0], int(k.item())
+    ),
+    "factorize": lambda x, factors, n: nonnegative_usage(_dense(x), factors, int(n.item())),
 }

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from scbridge._predictor import Cells, Predictor, steps
-from scbridge._predictor.operations import OPERATIONS, WIDE
+from scbridge._saved.interpreter import Cells, Predictor, steps
+from scbridge._saved.interpreter.operations import OPERATIONS, WIDE
 
 RNG = np.random.default_rng(0)
 COUNTS = RNG.poisson(1.0, (12, 5)).astype(np.float32) + np.eye(12, 5, dtype=np.float32)
