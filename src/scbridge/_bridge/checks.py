@@ -1,13 +1,15 @@
-"""Whether two assays bear out that their cells of one name are one nucleus."""
+"""Whether a query's counts bear out its paired RNA, and the labels that it was given."""
 
 import numpy as np
 from scipy.special import softmax
 
 from scbridge import _linalg as linalg
 from scbridge._checks import InputError
+from scbridge._mapping import Mapped
+from scbridge._naming.settings import MIN_CONFIDENCE
 
 #: A call of at least this confidence counts as evidence on the pairing.
-SURE = 0.7
+SURE = MIN_CONFIDENCE
 #: The share of the variance of the RNA's calls that the other assay must explain, beyond chance.
 _LEAST_LINK = 0.02
 _MIN_PAIRS = 20
@@ -30,22 +32,43 @@ def are_linked(points: np.ndarray, calls: np.ndarray) -> bool:
     return bool(explained > (_LEAST_LINK + chance) * (calls**2).sum() + linalg.TINY)
 
 
-def refuse_unrelated(own: np.ndarray, rna: np.ndarray, points: np.ndarray, names: str) -> None:
-    """Refuse if each assay is sure of several types, and yet neither predicts the other.
+def _unrelated(own: np.ndarray, other: np.ndarray, points: np.ndarray) -> str:
+    """Give the evidence, if both sets of calls are sure of several types and yet are unrelated.
 
-    An assay with next to no signal is not sure, and one that is mislabelled still predicts.
+    Data with next to no signal is not sure, and data that is mislabelled still predicts.
     """
-    both = (own.max(axis=1) >= SURE) & (rna.max(axis=1) >= SURE)
+    both = (own.max(axis=1) >= SURE) & (other.max(axis=1) >= SURE)
     if both.sum() < max(_MIN_PAIRS, len(both) / 10):
-        return
-    ours, theirs = (linalg.one_hot(x.argmax(axis=1), x.shape[1]) for x in (own, rna))
+        return ""
+    ours, theirs = (linalg.one_hot(x.argmax(axis=1), x.shape[1]) for x in (own, other))
     agreement, shares = (ours * theirs)[both].sum(axis=1).mean(), theirs[both].mean(axis=0)
     chance = ours[both].mean(axis=0) @ shares
-    if shares.max() < 0.9 and agreement < (1 + chance) / 2 and not are_linked(points, theirs):
+    if shares.max() >= 0.9 or agreement >= (1 + chance) / 2 or are_linked(points, theirs):
+        return ""
+    return (
+        f"Of {both.sum():,} cells with a confident call from each, {agreement:.0%} agree, and "
+        f"{chance:.0%} would by chance."
+    )
+
+
+def refuse_unrelated(own: np.ndarray, rna: np.ndarray, points: np.ndarray, names: str) -> None:
+    """Refuse pairs in which neither assay predicts the other."""
+    if evidence := _unrelated(own, rna, points):
         raise InputError(
-            f"The cells of {names} that share a name do not seem to be the same nuclei. Of "
-            f"{both.sum():,} pairs with a confident call from each assay, {agreement:.0%} agree, "
-            f"and {chance:.0%} would by chance. {_NEXT_STEP}"
+            f"The cells of {names} that share a name do not seem to be the same nuclei. "
+            f"{evidence} {_NEXT_STEP}"
+        )
+
+
+def refuse_misplaced(query: Mapped) -> None:
+    """Refuse given labels that have nothing to do with their cells."""
+    rows = np.flatnonzero(query.counts.labels >= 0)
+    own, given = query.named.clusters.chances[rows, :-1], query.probabilities[rows]
+    if len(rows) and (evidence := _unrelated(own, given, query.seen.structure[rows])):
+        raise InputError(
+            f"The labels in {query.source.labels_key!r} do not follow the counts of modality "
+            f"{query.source.modality!r}, so they seem to be on the wrong rows. {evidence} Match "
+            "them to the cells by barcode, or leave out `query_labels_key`."
         )
 
 

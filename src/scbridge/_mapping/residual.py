@@ -18,6 +18,8 @@ _TOLERANCE = 0.05
 #: They also share the error of the regression, which is large for a type that it saw little of.
 _FIT_ERRORS = 2
 _STANDARD_ERRORS = 4
+#: The share of the cells that is also judged by itself.
+_PART = 0.25
 
 
 class Residual(Fitted):
@@ -46,10 +48,12 @@ class Residual(Fitted):
         slopes = linalg.ridge(known, sums)
         noise = (sums - known @ slopes).var(axis=0).sum()
         root = linalg.matrix_power(np.linalg.pinv(known.T @ known, 1e-6, hermitian=True), 0.5)
+        told = known @ slopes
+        told -= known[:, :2] @ linalg.ridge(known[:, :2], told)  # what depth tells is no type
         self.keep(
             slopes=slopes,
             uncertainty=root * np.sqrt(_FIT_ERRORS * noise),
-            unit=np.sqrt(_TOLERANCE * (known @ slopes).var(axis=0).sum() + TINY),
+            unit=np.sqrt(_TOLERANCE * told.var(axis=0).sum() + TINY),
         )
 
     def forward(self, viewer: Viewer, cells: Normalized, structure: np.ndarray) -> np.ndarray:
@@ -59,13 +63,25 @@ class Residual(Fitted):
         return (both / self["unit"]).astype(np.float32)
 
 
-def is_other_sample(outputs: np.ndarray) -> bool:
+def _share_too_much(residuals: np.ndarray, uncertainty: np.ndarray) -> bool:
     """Tell whether the mean product of two cells' residuals is clearly more than is allowed."""
-    n = len(outputs)
-    if n < 2:
+    if (n := len(residuals)) < 2:
         return False
-    residuals, uncertainty = np.hsplit(outputs.astype(np.float64), [_SKETCH])
     mean, covariance = residuals.mean(axis=0), np.cov(residuals.T)
-    allowed = 1 + (uncertainty.mean(axis=0) ** 2).sum()
+    allowed = (1 + (uncertainty.mean(axis=0) ** 2).sum()) * residuals.shape[1] / _SKETCH
     error = np.sqrt(4 * mean @ covariance @ mean / n + 2 * (covariance**2).sum() / (n * (n - 1)))
     return bool(mean @ mean - np.trace(covariance) / n > allowed + _STANDARD_ERRORS * error)
+
+
+def is_other_sample(outputs: np.ndarray) -> bool:
+    """Tell whether some cells, or a large part of them, are not of the fitted sample.
+
+    Foreign cells draw the mean residual toward themselves. So one half of the sums picks the
+    cells that lie furthest that way, and the other half judges them.
+    """
+    residuals, uncertainty = np.hsplit(outputs.astype(np.float64), [_SKETCH])
+    picking, judging = np.hsplit(residuals, 2)
+    rows = np.argsort(-picking @ picking.sum(axis=0))[: int(_PART * len(outputs))]
+    return _share_too_much(residuals, uncertainty) or _share_too_much(
+        judging[rows], uncertainty[rows]
+    )

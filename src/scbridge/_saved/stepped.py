@@ -62,7 +62,8 @@ class SteppedModule(BaseModuleClass):
 
     def to_plain(self) -> tuple[dict[str, Any], Arrays]:
         """Give each predictor's steps, and all of their arrays."""
-        listed, arrays = {}, {}
+        listed: dict[str, Any] = {}
+        arrays: Arrays = {}
         for name, predictor in self.predictors.items():
             plain, own = predictor.to_plain()
             listed[name] = plain | {"name": name}

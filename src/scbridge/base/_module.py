@@ -64,9 +64,11 @@ class TransferModule(BaseModuleClass):
             Side(q, self.n_types, recipe.naming) for q in layout.queries
         )
         self.partners: Any = nn.ModuleDict(
-            (str(i), Partner(query.paired, self.n_types, recipe.naming))
-            for i, query in enumerate(layout.queries)
-            if query.paired is not None
+            {
+                str(i): Partner(query.paired, self.n_types, recipe.naming)
+                for i, query in enumerate(layout.queries)
+                if query.paired is not None
+            }
         )
         #: All that the training plan changes.
         self.networks: Any = nn.ModuleList()

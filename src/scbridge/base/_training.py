@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from scipy.stats import spearmanr
 
-from scbridge._bridge import Pairs, teach, with_pairs
+from scbridge._bridge import Pairs, refuse_misplaced, teach, with_pairs
 from scbridge._checks import InputError
 from scbridge._data.genes import are_donor_genes
 from scbridge._data.layout import Layout
@@ -101,6 +101,7 @@ def prepare(job: Job, module: TransferModule) -> tuple[TrainingData, list[np.nda
         queries.append(
             map_query(side, profiles, counts, source, reader.present, usable, settings, seed)
         )
+        refuse_misplaced(queries[-1])
         fitted_rows.append(rows)
     pairs = {
         int(i): _pair(job, queries[int(i)], partner, fitted_rows[int(i)], usable)

@@ -107,11 +107,6 @@ def batches(names: Iterable[str]) -> Step:
     return Step("batches", names=tuple(map(str, names)))
 
 
-def remainder(x: Step, divisor: float) -> Step:
-    """Give what is left of a division, which is never negative."""
-    return _apply("remainder", x, divisor)
-
-
 def maximum(x: Operand, y: Operand) -> Step:
     """Give the larger of two values."""
     return _apply("maximum", x, y)

@@ -131,7 +131,8 @@ class GraphModule(TransferModule):
     def loss(self, tensors: list[dict[str, Any]], inference_outputs: list[Any]) -> LossOutput:
         """Sum both losses over the queries. No weight is shared, so each network learns alone."""
         parts = zip(self.networks, tensors, inference_outputs, strict=True)
-        anchor, label = sum(networks.losses(batch, **found) for networks, batch, found in parts)
+        losses = [networks.losses(batch, **found) for networks, batch, found in parts]
+        anchor, label = torch.stack(losses).sum(dim=0)
         return LossOutput(
             loss=anchor + label,
             extra_metrics={"anchor_loss": anchor, "label_loss": label},
