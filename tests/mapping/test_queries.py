@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from scbridge import SCBRIDGE
-from scbridge._mapping import MappingSettings
+from scbridge.models.scbridge import NamingSettings
 from tests.helpers import CHEAP, GOOD, TYPES, accuracy, changed, fit, refused, results, train
 
 
@@ -55,10 +55,9 @@ def test_a_new_state_of_a_type_is_not_confident(two_states):
 
 def test_a_state_that_novelty_misses_is_reported_as_a_split(two_states):
     mdata, rows = two_states
-    blind = MappingSettings()
-    blind.coefficients["missing"]["intercept"] = -50.0
+    blind = NamingSettings(max_novelty=1)
     SCBRIDGE.setup_mudata(mdata)
-    model = train(SCBRIDGE(mdata, recipe=replace(CHEAP[SCBRIDGE, "default"], mapping=blind)))
+    model = train(SCBRIDGE(mdata, recipe=replace(CHEAP[SCBRIDGE, "default"], naming=blind)))
     diagnostics = mdata.uns["scbridge"]["diagnostics"]["rna2"]
     (split,) = diagnostics["split_types"].itertuples()
     assert (split.cell_type, split.cells) == ("Type 2", pytest.approx(len(rows), abs=3))

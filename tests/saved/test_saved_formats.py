@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import scbridge
-from scbridge.reference._schema import FORMAT_VERSION
 from tests.helpers import GOOD, accuracy, train
 
 FOLDER = Path(__file__).parent
+VERSIONS = sorted(int(path.name.removeprefix("format-")) for path in FOLDER.glob("format-*"))
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 @pytest.mark.parametrize("name", ["SCBRIDGE", "GCNSC"])
 def test_a_stored_model_reproduces_its_stored_results(version, name, recipe):
@@ -30,7 +30,7 @@ def test_a_stored_model_reproduces_its_stored_results(version, name, recipe):
     assert scbridge.joint_anndata(mdata, key=key).n_obs == 420
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("name", ["SCBRIDGE", "GCNSC"])
 def test_a_stored_model_is_saved_again_and_labels_a_new_sample(version, name, tmp_path):
     cls, folder = getattr(scbridge, name), FOLDER / f"format-{version}"

@@ -1,4 +1,4 @@
-"""Steps compute what they say, one cell at a time, and survive saving."""
+"""The steps of formats 1 and 2 compute what they say, one cell at a time, and survive saving."""
 
 import json
 from pathlib import Path
@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from scbridge._saved.interpreter import Cells, Predictor, steps
-from scbridge._saved.interpreter.operations import OPERATIONS, WIDE
+from scbridge._saved.interpreter import Cells, Predictor, Step, steps
+from scbridge._saved.interpreter.operations import OPERATIONS
 
 RNG = np.random.default_rng(0)
 COUNTS = RNG.poisson(1.0, (12, 5)).astype(np.float32) + np.eye(12, 5, dtype=np.float32)
@@ -22,7 +22,7 @@ CASES = {
     "multiply": (ROW * X * steps.row_sum(X) * X, ROW * COUNTS * TOTALS * COUNTS),
     "divide": (3 / (X + 1) / 2, 1.5 / (COUNTS + 1)),
     "power": (X**0.5, np.sqrt(COUNTS)),
-    "remainder": (steps.remainder(X - 2, 3), (COUNTS - 2) % 3),
+    "remainder": (Step("remainder", (X - 2, np.float32([[3]]))), (COUNTS - 2) % 3),
     "maximum": (steps.maximum(X, ROW), np.maximum(COUNTS, ROW)),
     "minimum": (steps.clip(X, 1, 2), COUNTS.clip(1, 2)),
     "greater": (X > 1, COUNTS > 1),
@@ -54,6 +54,10 @@ def cells(rows=slice(None), form=sparse.csr_matrix):
     return Cells({"genes": form(COUNTS[rows])}, BATCHES[rows])
 
 
+def value(step, cells):
+    return cells.compute({"": step})[""]
+
+
 def test_every_operation_has_a_case():
     assert set(CASES) == {*OPERATIONS, "batches"}
 
@@ -63,18 +67,20 @@ def test_an_operation_on_all_cells_and_on_one(name):
     step, expected = CASES[name]
     tolerance = 0.05 if name == "factorize" else 1e-5
     for rows, form in [(slice(None), np.array), (slice(None), sparse.csr_matrix), ([7], np.array)]:
-        found = dense(cells(rows, form)[step])
+        found = dense(value(step, cells(rows, form)))
         assert found.dtype == np.float32
         np.testing.assert_allclose(found, expected[rows], atol=tolerance, rtol=1e-5)
 
 
 def test_counts_stay_sparse_and_unchanged():
-    counts = sparse.random(3, WIDE + 1, 0.001, "csr", np.float32, random_state=0)
-    before, ones = counts.copy(), np.ones(WIDE + 1)
+    counts = sparse.random(3, 500, 0.001, "csr", np.float32, random_state=0)
+    before, ones = counts.copy(), np.ones(500)
     scaled = steps.unit_rows(steps.log1p(X) * (2 * ones))
     found = Cells({"genes": counts})
-    assert found[scaled].nnz == counts.nnz
-    np.testing.assert_allclose(found[scaled @ ones], found[scaled].sum(axis=1), rtol=1e-5)
+    assert value(scaled, found).nnz == counts.nnz
+    np.testing.assert_allclose(
+        value(scaled @ ones, found), value(scaled, found).sum(axis=1), rtol=1e-5
+    )
     assert (counts != before).nnz == 0
 
 
@@ -106,11 +112,11 @@ def test_an_unknown_operation_or_a_missing_array_is_refused():
 
 def test_a_predictor_applies_to_other_steps():
     outputs = Predictor({"z": steps.LATENT * 2}).applied_to(latent=X @ WEIGHTS)
-    np.testing.assert_allclose(cells()[outputs["z"]], 2 * COUNTS @ WEIGHTS, rtol=1e-5)
+    np.testing.assert_allclose(value(outputs["z"], cells()), 2 * COUNTS @ WEIGHTS, rtol=1e-5)
 
 
 def test_a_long_chain_needs_no_recursion():
-    np.testing.assert_array_equal(cells()[sum([1] * 3000, X)], COUNTS + 3000)
+    np.testing.assert_array_equal(value(sum([1] * 3000, X), cells()), COUNTS + 3000)
 
 
 def test_the_saved_format_s_page_lists_every_operation():

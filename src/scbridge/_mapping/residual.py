@@ -1,7 +1,8 @@
 """Telling the cells of another sample from those of the one that was fitted.
 
-Whatever a sample's own structure does not predict of its genes is noise, and averages out over its
-cells. In another sample it does not.
+Whatever a sample's own structure does not predict of its genes, or of its peaks if it has them, is
+noise, and averages out over its cells.
+In another sample it does not.
 """
 
 import numpy as np
@@ -9,12 +10,12 @@ import numpy as np
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
 from scbridge._naming.view import Normalized, Viewer
-from scbridge._tensors import Fitted
+from scbridge._tensors import Fitted, product
 
-#: The genes are reduced to this many random sums, which keep their lengths and angles.
+#: The features are reduced to this many random sums, which keep their lengths and angles.
 _SKETCH = 64
 #: The fitted sample's cells share less than this part of what tells its cell types apart.
-_TOLERANCE = 0.05
+_TOLERANCE = 0.03
 #: They also share the error of the regression, which is large for a type that it saw little of.
 _FIT_ERRORS = 2
 _STANDARD_ERRORS = 4
@@ -35,25 +36,29 @@ class Residual(Fitted):
         signs = 2 * (self["signs"][:, None] >> np.arange(_SKETCH) & 1).astype(np.float32) - 1
         batches = linalg.one_hot(cells.batches, len(viewer["shifts"]))
         known = np.hstack([viewer.design(cells), structure, batches])
-        return [viewer.times(cells, self["weights"][:, None] * signs), known.astype(np.float64)]
+        if cells.peaks is None or cells.embedding is not None:
+            return [viewer.times(cells, self["weights"][:, None] * signs), known.astype(float)]
+        peaks = linalg.unit_rows(linalg.scale_columns(cells.peaks, self["weights"]))
+        return [product(peaks, signs), known.astype(float)]
 
     def fit(
         self, viewer: Viewer, cells: Normalized, structure: np.ndarray, used: np.ndarray, seed: int
     ) -> None:
-        """Fit to the `used` genes of a sample. Each gene's signs are the bits of one number."""
+        """Fit to a sample's peaks or `used` genes. Each one's signs are the bits of one number."""
         spread, rng = np.sqrt(viewer["variances"]), np.random.default_rng(seed)
-        signs = np.frombuffer(rng.bytes(_SKETCH // 8 * len(used)), np.int64)
-        self.keep(weights=used / (spread + spread[used].mean()), signs=signs)
+        weights = used / (spread + spread[used].mean())
+        if cells.peaks is not None and cells.embedding is None:
+            weights = viewer["weights"]
+        signs = np.frombuffer(rng.bytes(_SKETCH // 8 * len(weights)), np.int64)
+        self.keep(weights=weights, signs=signs)
         sums, known = self._parts(viewer, cells, structure)
         slopes = linalg.ridge(known, sums)
         noise = (sums - known @ slopes).var(axis=0).sum()
         root = linalg.matrix_power(np.linalg.pinv(known.T @ known, 1e-6, hermitian=True), 0.5)
-        told = known @ slopes
-        told -= known[:, :2] @ linalg.ridge(known[:, :2], told)  # what depth tells is no type
         self.keep(
             slopes=slopes,
             uncertainty=root * np.sqrt(_FIT_ERRORS * noise),
-            unit=np.sqrt(_TOLERANCE * told.var(axis=0).sum() + TINY),
+            unit=np.sqrt(_TOLERANCE * (known @ slopes).var(axis=0).sum() + TINY),
         )
 
     def forward(self, viewer: Viewer, cells: Normalized, structure: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class SteppedModule(BaseModuleClass):
     def _run(self, name: str, counts: Counts, present: np.ndarray) -> Arrays:
         return self.predictors[name](Cells.of(counts, self._n_types, present))
 
-    def predict(self, query: int, counts: Counts, present: np.ndarray) -> Arrays:
+    def predict(self, query: int, counts: Counts, present: np.ndarray, check: bool) -> Arrays:
         """Give the results of some cells of a query."""
         return self._run(f"query{query}", counts, present)
 

@@ -108,12 +108,14 @@ class TransferModule(BaseModuleClass):
         """Give the results of cells that a query's side has seen."""
         return self.sides[query].results(seen, self.answers(query, seen))
 
-    def predict(self, query: int, counts: Counts, present: np.ndarray) -> Arrays:
-        """Give the results of some cells of a query, and the residual that tells their sample."""
+    def predict(self, query: int, counts: Counts, present: np.ndarray, check: bool) -> Arrays:
+        """Give the results of some cells of a query and, to `check` their sample, the residual."""
         side = self.sides[query]
         seen = side(counts, present)
-        residual = side.residual(side.viewer, seen.cells, seen.structure)
-        return self.results(query, seen) | {"residual": residual}
+        found = self.results(query, seen)
+        if check:
+            found["residual"] = side.residual(side.viewer, seen.cells, seen.structure)
+        return found
 
     def predict_rna(self, query: int, counts: Counts, present: np.ndarray) -> Arrays:
         """Give the results of the RNA that is paired with a query."""

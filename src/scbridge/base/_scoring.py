@@ -96,15 +96,15 @@ def score_query(
                 f"The model was not fitted to the batches {show(unseen)}. {NEW_SAMPLE}"
             )
     parts = [
-        Scores.of(module.predict(query, counts, reader.present), counts)
+        Scores.of(module.predict(query, counts, reader.present, check_sample), counts)
         for counts in _chunks(reader, rows, batch_size)
     ]
     scores = Scores.concatenate(parts)
     residuals = scores.extra.pop("residual", None)
     if check_sample and residuals is not None and is_other_sample(residuals[~scores.empty]):
         raise OtherSampleError(
-            f"The cells of {reader.source.modality!r} differ in their genes from all that the "
-            "model was fitted to, so they are of another sample, and it would mislabel them. "
+            f"The cells of {reader.source.modality!r} differ in their counts from all that the "
+            "model was fitted to, so many are of another sample, and it would mislabel them. "
             + NEW_SAMPLE
         )
     return scores

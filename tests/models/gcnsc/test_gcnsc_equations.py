@@ -4,17 +4,15 @@ import torch
 from scipy import sparse
 from scipy.special import log_softmax, softmax
 
-from scbridge._predictor import Cells, steps
 from scbridge.base._plan import as_tensors
 from scbridge.models.gcnsc._anchors import Targets, weigh
 from scbridge.models.gcnsc._graph import Graph
 from scbridge.models.gcnsc._imputation import N_VARIABLE_GENES, variable_genes
-from scbridge.models.gcnsc._module import GCNSCModule
-from scbridge.models.gcnsc._networks import Task
+from scbridge.models.gcnsc._module import Networks, graph_tensors
+from scbridge.models.gcnsc._networks import Lesson
 from scbridge.models.gcnsc._nmf import Factors
 
 N_CELLS, N_REFERENCE, N_PLACES, N_CLASSES = 30, 20, 5, 3
-ZEROS = np.zeros((N_CELLS, 1), dtype=np.float32)
 
 
 @pytest.fixture
@@ -24,14 +22,16 @@ def cells():
 
 def new_module(published, dropout=0.0):
     torch.manual_seed(0)
-    return GCNSCModule([4], 16, N_PLACES, N_CLASSES, dropout=dropout, published=published)
+    return Networks(4, 16, N_PLACES, N_CLASSES, dropout, published=published).eval()
 
 
-def evaluate(module, graph):
+def run(networks, neighbourhood):
+    return networks(**as_tensors(graph_tensors(neighbourhood), "cpu"))
+
+
+def evaluate(networks, graph):
     """Give the places and logits of a graph's own cells, as a saved model computes them."""
-    cells = Cells({"latent": graph.features})
-    places, logits = (cells[step] for step in module.as_steps(0, graph, steps.LATENT))
-    return np.maximum(places, 0) if module.published else places, logits
+    return [x.detach().numpy() for x in run(networks, graph(graph["features"]))]
 
 
 def dense_network(network, adjacency, x):
@@ -41,32 +41,29 @@ def dense_network(network, adjacency, x):
 
 
 def test_weights_start_within_one_over_root_output_width():
-    network = GCNSCModule([9], 400, 100, 2, dropout=0, published=True).movers[0]
+    network = Networks(9, 400, 100, 2, 0, published=True).mover
     for name, weights in network.named_parameters():
         bound = 1 / 20 if name.startswith("first") else 1 / 10
         assert 0.9 * bound < weights.abs().max() <= bound
 
 
 def test_networks_follow_equations_4_and_5_without_dropout(cells):
-    module, graph = new_module(published=True, dropout=0.4), Graph.fit(cells, 4, 3)
+    module, graph = new_module(published=True, dropout=0.4), Graph().fit(cells, 4, 3)
     places, logits = evaluate(module, graph)
     adjacency = graph.whole.adjacency.toarray()
-    moved = dense_network(module.movers[0], adjacency, cells)
+    moved = dense_network(module.mover, adjacency, cells)
     assert moved.min() < 0
     np.testing.assert_allclose(places, np.maximum(moved, 0), atol=1e-5)
-    np.testing.assert_allclose(
-        logits, dense_network(module.labellers[0], adjacency, cells), atol=1e-5
-    )
-    assert module.training
+    np.testing.assert_allclose(logits, dense_network(module.labeller, adjacency, cells), atol=1e-5)
 
 
 @pytest.mark.parametrize("k", [0, 3])
 def test_a_cell_reaches_exactly_the_cells_within_two_links(cells, k):
     module, changed = new_module(published=False), cells.copy()
-    graph = Graph.fit(cells, 3, k)
+    graph = Graph().fit(cells, 3, k)
     cell = graph.whole.adjacency.getnnz(axis=1).argmax()
     changed[cell, 3] += 5  # a feature that the links do not depend on
-    before, after = (evaluate(module, g)[0] for g in (graph, Graph.fit(changed, 3, k)))
+    before, after = (evaluate(module, g)[0] for g in (graph, Graph().fit(changed, 3, k)))
     within_reach = (graph.whole.adjacency @ graph.whole.adjacency).toarray()[cell] > 0
     np.testing.assert_array_equal(np.abs(after - before).max(axis=1) > 1e-6, within_reach)
     assert (within_reach.sum() > 3) == (k > 0)
@@ -78,13 +75,11 @@ def test_losses_are_means_over_anchors(cells, published):
     reference = rng.random((N_REFERENCE, N_PLACES), dtype=np.float32)
     types = np.eye(N_CLASSES, dtype=np.float32)[rng.integers(N_CLASSES, size=N_REFERENCE)]
     anchors = sparse.csr_matrix(rng.random((N_CELLS, N_REFERENCE)) < 0.08, dtype=np.float32)
-    module, graph = new_module(published), Graph.fit(cells, 4, 3)
+    module, graph = new_module(published), Graph().fit(cells, 4, 3)
     q, r = anchors.nonzero()
-    batch = {
-        name: [Task(graph.whole, ZEROS, Targets.of(anchors, values)).tensors(np.unique(q), 1)]
-        for name, values in [("places", reference), ("types", types)]
-    }
-    found = module.loss(as_tensors(batch, "cpu"))
+    lesson = Lesson(graph.whole, Targets.of(anchors, reference), Targets.of(anchors, types))
+    batch = as_tensors(lesson.tensors(np.unique(q), 1), "cpu")
+    found = module.losses(batch, *run(module, graph.whole[np.unique(q)]))
 
     places, logits = evaluate(module, graph)
     anchor = ((places[q] - reference[r]) ** 2).mean()
@@ -93,9 +88,7 @@ def test_losses_are_means_over_anchors(cells, published):
     else:
         anchor *= N_PLACES
         label = -(log_softmax(logits, axis=1)[q] * types[r]).sum(axis=1).mean()
-    assert found.extra_metrics["anchor_loss"].item() == pytest.approx(anchor, rel=1e-4)
-    assert found.extra_metrics["label_loss"].item() == pytest.approx(label, rel=1e-4)
-    assert found.loss.item() == pytest.approx(anchor + label, rel=1e-4)
+    assert found.tolist() == pytest.approx([anchor, label], rel=1e-4)
 
 
 def test_anchors_are_weighed_and_given_labels_replace_them():
@@ -112,14 +105,14 @@ def test_nmf_recovers_a_low_rank_matrix_row_by_row():
     parts = np.kron(np.eye(3), np.ones(10)) * rng.uniform(0.5, 1, 30)
     values = (rng.gamma(0.5, size=(200, 3)) @ parts).astype(np.float32)
     values[0] = 0
-    factors = Factors.fit(values, 3, seed=0)
-    usage = Cells({"latent": values})[factors(steps.LATENT)]
-    assert min(usage.min(), factors.components.min()) >= 0
-    assert np.linalg.norm(usage @ factors.components - values) < 0.05 * np.linalg.norm(values)
+    factors = Factors().fit(values, 3, seed=0)
+    usage = factors(values)
+    assert min(usage.min(), factors["components"].min()) >= 0
+    assert np.linalg.norm(usage @ factors["components"] - values) < 0.05 * np.linalg.norm(values)
     for row in (0, 1):
-        alone = Cells({"latent": values[[row]]})[factors(steps.LATENT)]
+        alone = factors(values[[row]])
         np.testing.assert_allclose(alone[0], usage[row], atol=1e-4)
-    assert Factors.fit(values[:8], 600, seed=0).components.shape == (8, 30)
+    assert Factors().fit(values[:8], 600, seed=0)["components"].shape == (8, 30)
 
 
 def test_variable_genes_are_the_overdispersed_ones():

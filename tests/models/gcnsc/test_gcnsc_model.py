@@ -4,7 +4,6 @@ import torch
 
 from scbridge import GCNSC, InputError, metrics
 from scbridge._formats.bundle import bundle
-from scbridge._predictor.steps import in_order
 from scbridge.datasets import simulate
 from scbridge.models.gcnsc import DefaultRecipe, _default, _paper
 
@@ -143,8 +142,7 @@ def test_thirty_cells_train_and_repeat_exactly(tissue, recipe):
 
 def test_the_stored_graph_is_bounded_and_prefers_given_labels(tissue):
     model = trained(two_rna(tissue), recipe=DefaultRecipe(max_nodes=100))
-    saved = in_order(model._run.predictors[0].outputs.values())
-    assert [len(step.operands[1]) for step in saved if step.operation == "neighbours"] == [100]
+    assert len(model.module.state_dict()["graphs.0.features"]) == 100
     assert accuracy(model.adata["query"]) > 0.9
     labels = np.where(np.arange(1000) % 100 == 0, 1, -1)
     assert (labels[_default._nodes(labels, 20, seed=0)] == 1).sum() == 10

@@ -14,12 +14,12 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from scbridge import SCBRIDGE, metrics
+from scbridge._data.counts import Counts
 from scbridge._neighbours import mutual_pairs
-from scbridge._predictor import Cells
 from scbridge.datasets import simulate
 from scbridge.models.scbridge import DefaultRecipe, PaperRecipe
 from scbridge.models.scbridge._reliability import Reliability
-from scbridge.models.scbridge.paper._input import Side
+from scbridge.models.scbridge.paper._input import Scaler
 
 #: For the tests of what the mapping decides before the network trains.
 SHORT = DefaultRecipe(max_rounds=1, steps_per_epoch=20)
@@ -56,9 +56,9 @@ def test_paper_input_matches_scanpy_and_scikit_learn(assay):
         expected = np.log1p(adata.X[:, :8])
     else:
         expected = TfidfTransformer().fit_transform(counts[:, :8]).toarray()
-    cells = Cells({"genes": sparse.csr_matrix(counts), "totals": counts.sum(axis=1)[:, None]})
-    side = Side.fit(cells, SimpleNamespace(assay=assay, scale="counts"), np.arange(8))
-    found = side.values.toarray() - side.means
+    cells = Counts(sparse.csr_matrix(counts), counts.sum(axis=1), *[None] * 5)
+    scaler = Scaler(SimpleNamespace(assay=assay, scale="counts")).fit(cells, np.arange(8))
+    found = scaler(cells).toarray() - scaler["means"]
     np.testing.assert_allclose(found, scale(expected.astype(float)), atol=1e-4)
 
 

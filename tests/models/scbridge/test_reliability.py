@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from scbridge._predictor import Cells, steps
 from scbridge.models.scbridge._reliability import Mixture, Reliability, cosines, self_cross_entropy
 from scbridge.models.scbridge.default._rounds import select_per_class
 
@@ -43,16 +42,8 @@ def test_a_reliable_cell_is_both_close_and_sure():
     close, far, sure, unsure = [1.0, 0.0], [1.0, -1.5], [6.0, 0.0], [0.1, 0.0]
     embedding = np.repeat([close, close, far, far], 20, axis=0)
     logits = np.repeat([sure, unsure, sure, unsure], 20, axis=0)
-    reliability = Reliability.fit(np.eye(2), embedding, logits, seed=0)
+    reliability = Reliability().fit(np.eye(2), embedding, logits, seed=0)
     assert reliability(embedding, logits)[::20] == pytest.approx([1, 0, 0, 0], abs=1e-3)
-
-
-def test_the_saved_reliability_is_the_fitted_one():
-    embedding, logits = np.random.default_rng(0).normal(size=(2, 200, 3)).astype(np.float32)
-    reliability = Reliability.fit(np.eye(3), embedding, logits, seed=0)
-    step = reliability.step(steps.named_input("z"), steps.named_input("logits"))
-    found = Cells({"z": embedding, "logits": logits})[step][:, 0]
-    np.testing.assert_allclose(found, reliability(embedding, logits), atol=1e-4)
 
 
 def test_per_class_selection_keeps_a_hard_class():
