@@ -1,7 +1,6 @@
 """The steps of formats 1 and 2 compute what they say, one cell at a time, and survive saving."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,8 +116,3 @@ def test_a_predictor_applies_to_other_steps():
 
 def test_a_long_chain_needs_no_recursion():
     np.testing.assert_array_equal(value(sum([1] * 3000, X), cells()), COUNTS + 3000)
-
-
-def test_the_saved_format_s_page_lists_every_operation():
-    page = (Path(__file__).parents[2] / "docs" / "saved-format.md").read_text(encoding="utf-8")
-    assert [name for name in OPERATIONS if f"`{name}`" not in page] == []

@@ -12,7 +12,7 @@ from scbridge.models.scbridge.paper import PaperRecipe
 
 
 class SCBRIDGE(TransferModel):
-    """Label a query by learning from its most reliable cells first (scBridge, Li et al. 2023).
+    """Label a query, and embed it with the reference (after scBridge, Li et al. 2023).
 
     Parameters
     ----------
