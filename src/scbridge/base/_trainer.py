@@ -6,12 +6,16 @@ import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+import scvi
 import torch
 from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch import Trainer as LightningTrainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 from scvi.train import Trainer
 from tqdm.auto import tqdm
 
@@ -62,16 +66,38 @@ def _quiet_lightning() -> Iterator[None]:
 
 
 @contextmanager
-def _interruptible() -> Iterator[None]:
-    """Keep Ctrl-C as it was. Lightning turns it into an exit, and ignores it from then on."""
+def _interruptible(trainer: Trainer) -> Iterator[None]:
+    """Keep Ctrl-C as it was, and let SIGTERM end the process with the usual status.
+
+    Lightning turns Ctrl-C into an exit and ignores it from then on. On SIGTERM it exits with 0.
+    """
     handler = signal.getsignal(signal.SIGINT)
     try:
         yield
+        if trainer.received_sigterm:  # it came after Lightning's last check
+            raise SIGTERMException
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
     except SystemExit as error:
         if not isinstance(error.__context__, KeyboardInterrupt):
             raise
         signal.signal(signal.SIGINT, handler)
         raise error.__context__ from None
+
+
+def _check_devices(accelerator: str, devices: int | list[int] | str) -> None:
+    """Let Lightning refuse hardware before the long work."""
+    try:
+        with _quiet_lightning():
+            plugins: list[Any] = [LightningEnvironment()]
+            LightningTrainer(
+                accelerator=accelerator, devices=devices, plugins=plugins, logger=False
+            )
+    except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot train with accelerator={accelerator!r} and devices={devices!r} ({error}). "
+            "Leave both out to use one GPU if there is one, or else the CPU."
+        ) from error
 
 
 def _trainer_keywords() -> set[str]:
@@ -102,6 +128,9 @@ class Runner:
             )
         if accelerator == "auto":  # as in scvi-tools, Apple's GPU is used only on request
             accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+        if devices == "auto" or (accelerator == "cpu" and str(devices) == "-1"):
+            devices = 1  # one process uses all the cores
+        _check_devices(accelerator, devices)
         #: The number of epochs that the user asked for, if any.
         self.max_epochs = None if max_epochs is None else at_least(max_epochs, 1, "max_epochs")
         self._options: dict[str, Any] = {
@@ -110,12 +139,8 @@ class Runner:
             "log_every_n_steps": 1,
         }
         self._options |= {name: value for name, value in options.items() if name in allowed}
-        self._options |= {
-            "accelerator": accelerator,
-            "devices": 1 if devices == "auto" else devices,
-        }
-        chosen = self._options["devices"]
-        is_single = len(chosen) == 1 if isinstance(chosen, list) else str(chosen) == "1"
+        self._options |= {"accelerator": accelerator, "devices": devices}
+        is_single = len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"
         is_alone = options.get("strategy", "auto") == "auto" and options.get("num_nodes", 1) == 1
         if is_single and is_alone and not options.get("plugins"):
             # One process is not a cluster job, even inside an allocation of several tasks.
@@ -129,7 +154,10 @@ class Runner:
         options["callbacks"] = list(options.get("callbacks") or [])
         if options.pop("enable_progress_bar", True):
             options["callbacks"].append(_Progress(plan))
-        with _quiet_lightning(), _interruptible():
+        if SLURMEnvironment.detect():  # Lightning resumes from any job's checkpoint in this folder
+            root = options.get("default_root_dir") or scvi.settings.logging_dir
+            options["default_root_dir"] = Path(root) / f"scbridge-{uuid4().hex}"
+        with _quiet_lightning():
             self.trainer = Trainer(
                 max_epochs=self.max_epochs or plan.schedule.max_epochs,
                 enable_progress_bar=False,
@@ -137,6 +165,7 @@ class Runner:
                 use_distributed_sampler=False,
                 **options,
             )
-            self.trainer.fit(plan.train())
+            with _interruptible(self.trainer):
+                self.trainer.fit(plan.train())
         self.history = dict(plan.history)
         plan.cpu().eval()
