@@ -1,5 +1,6 @@
 """Files are written whole or not at all."""
 
+import multiprocessing
 import os
 import resource
 import signal
@@ -11,7 +12,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from scbridge._files import files_under, scratch_folders, staged_file, staged_folder
+from scbridge._files import files_under, staged_file, staged_folder
 from scbridge._formats.bundle import bundle
 from scbridge._hdf5 import write_hdf5
 
@@ -25,7 +26,7 @@ def test_staged_files_replace_their_namesakes_only(tmp_path):
         (scratch / "deep").mkdir()
         for name in ("a", "deep/b"):
             (scratch / name).write_text("new")
-        assert scratch_folders(tmp_path) == [scratch]
+        assert list(tmp_path.glob(".partial-*/")) == [scratch]
         assert (tmp_path / "a").read_text() == "earlier"
     found = {name: (tmp_path / name).read_text() for name in files_under(tmp_path)}
     assert found == {"a": "new", "deep/b": "new", "mine": "earlier"}
@@ -36,6 +37,23 @@ def test_a_failure_leaves_the_earlier_file(tmp_path):
     with pytest.raises(ZeroDivisionError), staged_file(tmp_path / "a") as path:
         path.write_text("half") / 0
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_killed_writers_files_are_cleared_and_a_living_ones_are_not(tmp_path):
+    def killed():
+        with staged_file(tmp_path / "a") as path:
+            path.write_text("half")
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with staged_file(tmp_path / "living") as living:
+        living.write_text("whole")
+        child = multiprocessing.get_context("fork").Process(target=killed)
+        child.start()
+        child.join()
+        assert len(list(tmp_path.glob(".partial-*/"))) == 2
+        with staged_file(tmp_path / "a") as path:
+            path.write_text("whole")
+    assert sorted(os.listdir(tmp_path)) == ["a", "living"]
 
 
 def test_hdf5_is_whole_or_raises_one_error(tmp_path, capfd):

@@ -1,25 +1,53 @@
 """Writing files whole or not at all."""
 
+import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+from filelock import FileLock
 
 _PARTIAL = ".partial-"
+
+
+@contextmanager
+def _owned(scratch: Path, *, blocking: bool) -> Iterator[None]:
+    """Hold a scratch folder's lock, which the system frees if the process dies, and clear up."""
+    lock = scratch.with_name(f"{scratch.name}.lock")
+    with FileLock(lock).acquire(blocking=blocking):
+        try:
+            yield
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            with suppress(OSError):  # Windows removes it on release
+                lock.unlink()
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Remove the scratch folders of processes that were killed, and not those of living ones."""
+    pattern = _PARTIAL + "[a-z0-9_]" * 8
+    for path in [*folder.glob(f"{pattern}/"), *folder.glob(f"{pattern}.lock")]:
+        with suppress(OSError), _owned(path.with_suffix(""), blocking=False):
+            pass
 
 
 @contextmanager
 def scratch_folder(folder: Path) -> Iterator[Path]:
     """Yield a hidden folder inside `folder`, which is removed afterwards."""
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=_PARTIAL) as scratch:
-        yield Path(scratch)
+    clear_leftovers(folder)
+    scratch = folder / f"{_PARTIAL}{secrets.token_hex(4)}"
+    with _owned(scratch, blocking=True):
+        scratch.mkdir()
+        yield scratch
 
 
-def scratch_folders(folder: Path) -> list[Path]:
-    """List the scratch folders in `folder`. A process that is killed leaves its own behind."""
-    found = folder.glob(_PARTIAL + "[a-z0-9_]" * 8)  # as tempfile names them
-    return [path for path in found if path.is_dir() and not path.is_symlink()]
+def saved_file(path: str | Path, name: str) -> Path:
+    """Give the file `name` in a folder, or `path` if it names such a file itself."""
+    path = Path(path).expanduser()
+    is_file = path.name == name or (path.is_file() and path.suffix == Path(name).suffix)
+    return path if is_file and not path.is_dir() else path / name
 
 
 def files_under(folder: Path) -> list[str]:
@@ -33,6 +61,7 @@ def staged_folder(folder: Path) -> Iterator[Path]:
 
     Each file replaces its namesake in one rename. Other files in `folder` are left alone.
     """
+    folder = folder.expanduser()
     with scratch_folder(folder) as scratch:
         yield scratch
         for name in files_under(scratch):

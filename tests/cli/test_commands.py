@@ -96,6 +96,14 @@ def test_help_and_version_import_nothing_heavy():
         assert not re.search(r"\| +(numpy|pandas|matplotlib)$", done.stderr, re.MULTILINE)
 
 
+def test_a_log_holds_plain_lines(run, tmp_path):
+    code = "from scbridge import cli, report; report.write = lambda *a, **k: None; cli.main()"
+    line = [sys.executable, "-c", code, *map(str, run), "--out", tmp_path]
+    done = subprocess.run(line, capture_output=True, check=True)
+    assert b"Query 'atac': 300 cells, assay atac" in done.stdout
+    assert not re.search(rb"\x1b|\r", done.stdout + done.stderr)
+
+
 def test_demo(tmp_path):
     result = succeed("demo", "--out", tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == [*OUTPUTS, "umap.png"]

@@ -11,8 +11,9 @@ from scipy.io import mmwrite
 
 import scbridge
 from scbridge import InputError
+from scbridge._formats.write import write_mudata
 from scbridge._results import Results
-from scbridge.cli._steps import Settings, output
+from scbridge.cli._steps import Settings
 from scbridge.cli._steps.assemble import assemble
 from scbridge.cli._steps.inputs import list_inputs
 from scbridge.cli._steps.label_tables import write_label_tables
@@ -181,6 +182,8 @@ def test_the_samples_of_a_multi_are_batches(sim, data, tmp_path, inner):
     [
         "donor.tsv.zst",
         "donor/outs/fragments.tsv.zst",
+        "donor/Solo.out/Gene/filtered/matrix.mtx",
+        "donor/DGE_filtered/count_matrix.mtx",
         "donor/outs/count/filtered_feature_bc_matrix.h5",
         "pool/outs/per_sample_outs/donor/count/sample_filtered_feature_bc_matrix.h5",
         "pool/outs/per_sample_outs/donor/sample_raw_feature_bc_matrix/matrix.mtx.gz",
@@ -318,6 +321,6 @@ def test_real_files_can_be_written_as_results(real_data, tmp_path):
         data = scbridge.io.read(path)
         mdata = mudata.MuData(dict(getattr(data, "mod", {"only": data})))
         mdata.uns["run"] = {"seed": 0}
-        output._write_result(mdata, "run", tmp_path / "result.h5mu")
+        write_mudata(mdata, tmp_path / "result.h5mu")
         stored = mudata.read_h5mu(tmp_path / "result.h5mu")
         assert [a.shape for a in stored.mod.values()] == [a.shape for a in mdata.mod.values()]

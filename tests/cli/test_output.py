@@ -193,13 +193,10 @@ def test_a_folder_belongs_to_one_command_at_a_time(tmp_path):
         run(tmp_path, Model("second"))
 
 
-@pytest.mark.parametrize("recorded", [True, False], ids=["today", "0.1.0"])
-def test_overwrite_removes_the_earlier_files_and_no_others(tmp_path, recorded):
+def test_overwrite_removes_the_earlier_files_and_no_others(tmp_path):
     more = {"umap.png": lambda folder: (folder / "umap.png").write_text("plot")}
-    run(tmp_path / "first", Model(queries="abc"), more=more, title=output.DEMO_TITLE)
+    run(tmp_path / "first", Model(queries="abc"), more=more)
     folder = shutil.copytree(tmp_path / "first", tmp_path / "copy", copy_function=shutil.copy)
-    if not recorded:
-        (folder / RECORD).unlink()
     mine = [*tables("copy", "c"), "model/mdata.h5mu", ".partial-notes/a", "notes.txt"]
     for name in mine:
         (folder / name).parent.mkdir(exist_ok=True)
@@ -219,7 +216,6 @@ def test_overwrite_removes_the_earlier_files_and_no_others(tmp_path, recorded):
 
 def test_a_plot_of_the_users_is_not_taken_for_the_demos(tmp_path):
     run(tmp_path, Model())
-    (tmp_path / RECORD).unlink()
     (tmp_path / "umap.png").write_text("mine")
     run(tmp_path, Model(queries="a"), overwrite=True)
     assert sorted(os.listdir(tmp_path)) == sorted(
@@ -236,16 +232,27 @@ def test_a_file_made_during_the_run_costs_neither_it_nor_the_labels(tmp_path, ca
     assert "labels.2.csv" in caplog.text
 
 
-def test_a_command_with_other_files_shares_the_rules(tmp_path):
-    run(tmp_path, Model())
-    with pytest.raises(InputError, match="already holds"), claim(tmp_path, ["one.npz"], False):
-        pass
-    inputs = [tmp_path / "result.h5mu"]
-    with pytest.raises(InputError, match="the input"), claim(tmp_path, ["one.npz"], True, inputs):
-        pass
-    with claim(tmp_path, ["one.npz"], True) as out, out.adding() as scratch:
-        (scratch / "one.npz").write_text("one")
-    assert sorted(os.listdir(tmp_path)) == [RECORD, "one.npz"]
+def test_a_reference_and_a_run_replace_only_their_own_files(tmp_path):
+    rna = scbridge.datasets.simulate(n_reference=90, n_query=30, n_genes=300, n_types=3)["rna"]
+    rna.write_h5ad(tmp_path / "rna.h5ad")
+    fit = "reference", tmp_path / "rna.h5ad", "--out", (out := tmp_path / "out")
+    run(out, Model())
+    results = contents(out)
+    assert command(*fit).exit_code == 0
+    assert "already holds 'reference.npz'. Pass --overwrite" in command(*fit).output
+    assert command(*fit, "--overwrite").exit_code == 0
+    reference = (out / "reference.npz").read_bytes()
+    assert contents(out) == results | {"reference.npz": reference}
+    run(out, Model("second", "a"), overwrite=True)
+    assert set(contents(out)) == {*FILES, "reference.npz"}
+    assert (out / "reference.npz").read_bytes() == reference
+
+
+def test_a_run_keeps_a_reference_that_a_stored_record_lists(tmp_path):
+    with claim(tmp_path, ["reference.npz"], False) as out, out.adding() as scratch:
+        (scratch / "reference.npz").write_text("atlas")
+    run(tmp_path, Model(), overwrite=True)
+    assert (tmp_path / "reference.npz").read_text() == "atlas"
 
 
 def killed_run(folder, step):
@@ -289,8 +296,7 @@ def test_a_kill_at_any_moment_leaves_files_of_one_run(tmp_path, caplog):
     assert step > 2 * (len(FILES) + 2)
 
 
-def test_a_killed_run_of_the_first_release_is_named_and_cleared(tmp_path, caplog):
+def test_a_run_that_was_killed_before_its_first_file_is_cleared(tmp_path):
     (tmp_path / ".partial-a1b2c3_4" / "model").mkdir(parents=True)
     run(tmp_path, Model())
-    assert "files of two runs may be mixed" in caplog.text
     assert not list(tmp_path.glob(".partial-*"))

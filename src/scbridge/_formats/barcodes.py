@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from scbridge._checks import InputError, show
-from scbridge._formats.text import MISSING, FilePath, plain_heading, read_rows
+from scbridge._formats.text import MISSING, FilePath, counts_rows, plain_heading, read_rows
 
-__all__ = ["decorations", "match_barcodes", "read_barcodes", "read_labels"]
+__all__ = ["decorations", "has_bases", "match_barcodes", "read_barcodes", "read_labels"]
 
 _SEQUENCE = re.compile(r"[ACGTN]{8,}")
 _HEADING = re.compile(r"(?i)(cell)?[ _.]?(barcodes?|ids?|names?)?|cells|index|obs_names|x|v1|0|")
+# Plain headings that say a column names the cells, and those that say it names something.
+_CELL_ID = re.compile(r"cells?|cell(id|name|number|index)s?|(cell)?barcodes?|obsnames")
+_ANY_ID = re.compile(r".*(id|barcode|name|cell)s?|cell(label|no|num|number)|index")
 # singlecell.csv has is__cell_barcode, or is_mm10_cell_barcode for each species; ARC has is_cell.
 _CELL_FLAG = re.compile(r"iscell|is.*cellbarcode")
 _CALLED, _NOT_CALLED = r"(?i)1([.,]0+)?|t(rue)?|y(es)?", r"(?i)0([.,]0+)?|f(alse)?|no?"
@@ -58,12 +61,17 @@ def _bases(barcode: str) -> str:
     return "-".join(_SEQUENCE.findall(barcode)) or barcode
 
 
-def _has_bases(names: pd.Series) -> pd.Series:
+def has_bases(names: pd.Series) -> pd.Series:
+    """Mark the names that hold a run of bases."""
     return names.str.contains(_SEQUENCE.pattern, case=False)
 
 
 def _are_numbers(values: pd.Series) -> bool:
     return bool(len(values) and values.str.fullmatch(r"[0-9.]+").all())
+
+
+def _is_headed(column: pd.Series, heading: re.Pattern[str]) -> bool:
+    return bool(heading.fullmatch(plain_heading(column.iloc[0])))
 
 
 def _called_cells(rows: pd.DataFrame, path: FilePath) -> pd.DataFrame:
@@ -85,7 +93,7 @@ def _called_cells(rows: pd.DataFrame, path: FilePath) -> pd.DataFrame:
         known = values.str.fullmatch(_CALLED)
         unclear = values[~known & ~values.str.fullmatch(_NOT_CALLED)]
         # A repeated header, or a row of totals, has no barcode.
-        if len(unclear := unclear[rows.loc[unclear.index].apply(_has_bases).any(axis=1)]):
+        if len(unclear := unclear[rows.loc[unclear.index].apply(has_bases).any(axis=1)]):
             raise InputError(
                 f"Line {unclear.index[0]:,} of {path} has {unclear.iloc[0]!r} for "
                 f"{rows[column][header]}. Write 1 for a cell, and 0 for any other barcode."
@@ -109,8 +117,8 @@ def read_barcodes(path: FilePath) -> pd.Index:
     """
     rows = _called_cells(read_rows(path), path)
     sample = rows.iloc[:: max(1, len(rows) // 1000)]
-    column = max(rows.columns, key=lambda c: sample[c][_has_bases(sample[c])].nunique())
-    if (sequences := _has_bases(rows[column])).mean() >= 0.5:
+    column = max(rows.columns, key=lambda c: sample[c][has_bases(sample[c])].nunique())
+    if (sequences := has_bases(rows[column])).mean() >= 0.5:
         names = rows[column][sequences]
         among = rows[column].loc[names.index[0] : names.index[-1]].drop(names.index)
         stray = among[among.str.contains(r"\w") & ~among.str.fullmatch(_HEADING.pattern)]
@@ -120,9 +128,11 @@ def read_barcodes(path: FilePath) -> pd.Index:
                 "Correct or remove it."
             )
     else:
+        if rows.shape[1] > 1 and counts_rows(rows[0]) and not _is_headed(rows[0], _CELL_ID):
+            rows = rows.drop(columns=0)
         headed = [c for c in rows.columns if len(rows) and _HEADING.fullmatch(rows[c].iloc[0])]
         named = [c for c in headed if rows[c].iloc[0]]
-        names = rows[(named or headed)[0]].iloc[1:] if headed else rows[0]
+        names = rows[(named or headed)[0]].iloc[1:] if headed else rows.iloc[:, 0]
         if not headed and rows.shape[1] > 1 and _are_numbers(names.iloc[1:]):
             names = names.iloc[:0]  # a table of measurements
     if (names := names[names != ""]).empty:
@@ -130,16 +140,54 @@ def read_barcodes(path: FilePath) -> pd.Index:
     return pd.Index(names.unique())
 
 
+def _numbered_cells(rows: pd.DataFrame, cells: pd.Index, best: int, path: FilePath) -> int:
+    """Find the column of cells whose names are numbers, which any column of numbers can match."""
+    first = int(rows[best].str.fullmatch(r"[0-9.]+").argmax())
+    rows = rows.iloc[max(first - 1, 0) :].drop_duplicates()  # from the header on
+    numbers = {c: rows[c][rows[c].str.fullmatch(r"[0-9.]+")] for c in rows.columns}
+    matches = {c: numbers[c].isin(cells).sum() for c in numbers}
+    named = [c for c in numbers if _is_headed(rows[c], _CELL_ID)]
+    found = [c for c in named if len(numbers[c])]
+    found = found or [
+        c for c in numbers if numbers[c].is_unique and matches[c] > matches[best] / 2
+    ]
+    found = list({tuple(numbers[c]): c for c in found}.values()) or [best]
+    others = [c for c in found if not counts_rows(numbers[c])]
+    if len(found) > 1 and len(others) == 1 and _is_headed(rows[others[0]], _ANY_ID):
+        found = others
+    is_clear, listed = len(found) == 1, numbers[found[0]]
+    if counts_rows(listed) and not _is_headed(rows[found[0]], _ANY_ID):
+        # Row numbers are the names only if nothing else is, and they start where the cells do.
+        is_nested = listed.isin(cells).all() or cells.isin(listed).all()
+        is_clear &= list(listed) == list(cells) or (is_nested and not named)
+    if not is_clear:
+        raise InputError(
+            f"Cannot tell which column of {path} names the cells ({show(cells[:3])}), since row "
+            f"numbers and other numbers match them by chance; its first row is "
+            f"{show(rows.iloc[0])}. Give it a column headed 'cell_id', with the data's names."
+        )
+    return found[0]
+
+
+def _cell_column(rows: pd.DataFrame, cells: pd.Index, path: FilePath) -> int:
+    scores = {c: rows[c][rows[c].isin(cells)].nunique() for c in rows.columns}
+    if not (is_matched := any(scores.values())):
+        scores = {c: rows[c][has_bases(rows[c])].nunique() for c in rows.columns}
+    best = max(scores, key=lambda c: (scores[c], rows[c].iloc[0].lower() == "barcode"))
+    if is_matched and _are_numbers(rows[best][rows[best].isin(cells)]):
+        return _numbered_cells(rows, cells, best, path)
+    return best
+
+
 def _split_table(
     rows: pd.DataFrame, cells: pd.Index, path: FilePath
 ) -> tuple[pd.Series, pd.DataFrame]:
     """Separate the barcodes from the other columns, and name those by the header, if any."""
-    scores = {c: rows[c][rows[c].isin(cells)].nunique() for c in rows.columns}
-    if not any(scores.values()):
-        scores = {c: rows[c][_has_bases(rows[c])].nunique() for c in rows.columns}
-    key = max(scores, key=lambda c: (scores[c], rows[c].iloc[0].lower() == "barcode"))
+    key = _cell_column(rows, cells, path)
+    if key > 0 and rows.shape[1] > 2 and rows[0].iloc[0].isdigit() and counts_rows(rows[0]):
+        rows = rows.drop(columns=0)  # with no header, the row numbers would pass for labels
     names, labels = rows[key], rows.drop(columns=key)
-    is_cell = _has_bases(names)
+    is_cell = has_bases(names)
     if is_cell.mean() < 0.5:  # names such as "cell_1": only the first row can be a header
         is_cell = pd.Series(True, index=names.index)
         labelled_alike = labels.iloc[1:].eq(labels.iloc[0]).any(axis=None)

@@ -1,5 +1,6 @@
 """One reader for every matrix format."""
 
+import os
 import warnings
 from pathlib import Path
 
@@ -12,23 +13,21 @@ from anndata import AnnData
 from anndata.io import read_elem
 from mudata import MuData
 
-from scbridge._checks import InputError
+from scbridge._checks import InputError, show
 from scbridge._formats.bundle import bundle, shared_names
-from scbridge._formats.fragments import is_fragments
+from scbridge._formats.foreign import foreign_file, foreign_hdf5
+from scbridge._formats.mtx import read_mtx
 from scbridge._formats.samples import name_libraries, stack
 from scbridge._formats.tenx import (
     find_matrix,
     multi_samples,
     read_genomes,
     read_h5,
-    read_mtx,
     split_features,
 )
 from scbridge._formats.text import FilePath, existing
 
 __all__ = ["is_zarr", "read"]
-
-_R_SUFFIXES = {".rds", ".rda", ".rdata", ".robj", ".qs", ".qs2", ".h5seurat"}
 
 
 def is_zarr(folder: Path) -> bool:
@@ -69,16 +68,35 @@ def _read_hdf5(path: Path, backed: bool) -> AnnData | MuData:
             return _read_h5mu(path, file, backed)
         is_anndata, backed = "obs" in file, backed and _has_x(file)
         genomes = [name for name in file if f"{name}/gene_names" in file]
+        if not (is_anndata or any(f"{name}/barcodes" in file for name in file)):
+            raise foreign_hdf5(path, file)
     if is_anndata:
         return anndata.read_h5ad(path, backed="r" if backed else None)
     return read_genomes(path, genomes) if len(genomes) > 1 else name_libraries(read_h5(path))
 
 
+def _read_zarr(path: Path) -> AnnData | MuData:
+    store = zarr.open_group(path, mode="r")
+    if "mod" in store:
+        return mudata.read_zarr(path)
+    if "obs" in store:
+        return anndata.read_zarr(path)
+    tables = sorted(obs.parent for obs in path.glob("table*/*/obs"))
+    if len(tables) == 1:
+        return anndata.read_zarr(tables[0])
+    if tables:
+        raise InputError(f"{path} is a SpatialData store. Give one of its tables: {show(tables)}.")
+    kind = "SpatialData" if "spatialdata_attrs" in store.attrs else "zarr"
+    raise InputError(
+        f"{path} is a {kind} store of {show(sorted(store))}, with no table of cells. Give the "
+        "counts as an AnnData or MuData."
+    )
+
+
 def _read(path: Path, backed: bool) -> AnnData | MuData:
     if path.is_dir():
         if is_zarr(path):
-            is_mudata = "mod" in zarr.open_group(path, mode="r")
-            return mudata.read_zarr(path) if is_mudata else anndata.read_zarr(path)
+            return _read_zarr(path)
         if samples := multi_samples(path):
             return stack({name: _read(folder, backed) for name, folder in samples.items()})
         return _read(find_matrix(path), backed)
@@ -86,15 +104,18 @@ def _read(path: Path, backed: bool) -> AnnData | MuData:
         return name_libraries(read_mtx(path))
     if h5py.is_hdf5(path):
         return _read_hdf5(path, backed)
-    if is_fragments(path):
-        raise InputError(
-            f"{path} holds fragments, not a matrix. Count them with "
-            "scbridge.pp.count_fragments(path, annotation)."
-        )
-    raise InputError(
-        f"{path} is not a matrix that scbridge reads. Give an .h5ad, .h5mu or 10x .h5 file "
-        "(unzipped), a zarr store, or a Cell Ranger folder."
-    )
+    raise foreign_file(path)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, BlockingIOError):
+        return ", which another program has open for writing. Close it there, or give a copy."
+    if isinstance(error, OSError) and error.errno:
+        return f": {os.strerror(error.errno)}. Give a readable file."
+    if "No read method registered" in str(error):
+        return f", which has an encoding that this anndata lacks. Upgrade anndata. ({error})"
+    kind = type(error).__name__
+    return f" ({kind}: {error}). It may be truncated or damaged: copy or export it again."
 
 
 def read(path: FilePath, *, backed: bool = False) -> AnnData | MuData:
@@ -103,8 +124,8 @@ def read(path: FilePath, *, backed: bool = False) -> AnnData | MuData:
     Parameters
     ----------
     path
-        An .h5ad, .h5mu or 10x .h5 file, a zarr store, a matrix.mtx file or its folder, or a
-        Cell Ranger output folder, of which the filtered matrix is read.
+        An .h5ad, .h5mu or 10x .h5 file, a zarr store, an .mtx file or its folder, or an output
+        folder of Cell Ranger, STARsolo or Parse, of which the filtered matrix is read.
     backed
         Leave `X` of an .h5ad or .h5mu file on disk, read-only. Other formats are read whole.
 
@@ -116,15 +137,6 @@ def read(path: FilePath, *, backed: bool = False) -> AnnData | MuData:
     are kept.
     """
     path = existing(path)
-    if _R_SUFFIXES & {suffix.lower() for suffix in path.suffixes[-2:]}:
-        raise InputError(
-            f"{path} is an R object, which only R reads. Export the Seurat object `x` there:\n"
-            '  counts <- SeuratObject::LayerData(x, assay = "RNA", layer = "counts")\n'
-            '  DropletUtils::write10xCounts("counts", counts, version = "3")\n'
-            '  write.csv(x[[]], "labels.csv")\n'
-            "Then give the folder counts as the matrix, and labels.csv as its labels. If the "
-            "counts are split by sample, first run x <- SeuratObject::JoinLayers(x)."
-        )
     try:
         with shared_names():
             data = _read(path, backed)
@@ -132,7 +144,4 @@ def read(path: FilePath, *, backed: bool = False) -> AnnData | MuData:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # the libraries raise a dozen kinds, some of them bare
-        raise InputError(
-            f"Cannot read {path} ({type(error).__name__}: {error}). It may be truncated or "
-            "damaged: copy or export it again."
-        ) from error
+        raise InputError(f"Cannot read {path}{_cause(error)}") from error

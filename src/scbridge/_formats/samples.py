@@ -1,6 +1,10 @@
 """Which sample each cell is from, and several samples as one matrix."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
 
 import pandas as pd
 from anndata import AnnData
@@ -8,7 +12,33 @@ from scipy import sparse
 
 from scbridge._checks import InputError, show
 
-__all__ = ["name_libraries", "stack"]
+__all__ = ["name_libraries", "name_samples", "stack", "unused_name"]
+
+_EXTENSIONS = re.compile(r"(\.(h5ad|h5mu|h5|zarr|mtx|tsv|bed|txt|b?gz|zst))+$", re.IGNORECASE)
+# Cell Ranger and Parse give every sample's files these names. The folder above tells them apart.
+_GENERIC = re.compile(
+    r"(per_sample_)?outs|count|(count_)?matrix|(atac_)?fragments|DGE(_filtered)?"
+    r"|(sample_)?(filtered|raw)_\w+_bc_matri\w+"
+)
+_STARSOLO = re.compile(r"[._]?Solo\.out([/\\].*)?$")
+
+
+def name_samples(paths: Sequence[Path]) -> list[str]:
+    """Name each path by the last part that the user chose, and that not all of several share."""
+    chosen = []
+    for path in paths:
+        parts = Path(_STARSOLO.sub("", os.path.abspath(path))).parts
+        stems = (_EXTENSIONS.sub("", part) for part in reversed(parts))
+        chosen.append([stem for stem in stems if not _GENERIC.fullmatch(stem)])
+    levels = list(zip(*chosen, strict=False)) or [()]
+    return list(next((names for names in levels if len(set(names)) > 1), levels[0]))
+
+
+def unused_name(name: str, taken: Sequence[str]) -> str:
+    """Add a number to `name` if it is taken, in any letter case."""
+    lowered = {other.lower() for other in taken}
+    names = (name if number == 1 else f"{name}_{number}" for number in count(1))
+    return next(free for free in names if free.lower() not in lowered)
 
 
 def _libraries(barcodes: pd.Index) -> pd.Categorical | None:

@@ -1,7 +1,5 @@
-"""Cell Ranger's matrices and folders."""
+"""The matrices and folders of Cell Ranger, and of pipelines like it."""
 
-import csv
-import os
 import re
 from pathlib import Path
 
@@ -9,14 +7,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
-from scipy import sparse
-from scipy.io import mmread
 
 from scbridge._checks import InputError, show
 from scbridge._formats.bundle import bundle
-from scbridge._formats.peaks import read_peaks
 from scbridge._formats.samples import name_libraries
-from scbridge._formats.text import FilePath, existing, open_bytes
+from scbridge._formats.text import FilePath, existing
 
 __all__ = [
     "MODALITIES",
@@ -25,7 +20,6 @@ __all__ = [
     "multi_samples",
     "read_genomes",
     "read_h5",
-    "read_mtx",
     "split_features",
 ]
 
@@ -41,6 +35,10 @@ _MATRICES = (
     "*filtered_feature_bc_matrix/matrix.mtx*",
     "filtered_peak_bc_matrix/matrix.mtx*",
     "filtered_gene_bc_matrices/*/matrix.mtx*",
+    "filtered/matrix.mtx*",  # STARsolo
+    "Gene*/filtered/matrix.mtx*",
+    "*Solo.out/Gene*/filtered/matrix.mtx*",
+    "DGE_filtered/*.mtx*",  # Parse
 )
 
 
@@ -51,8 +49,8 @@ def _find(folder: Path, *patterns: str) -> Path | None:
             if len({str(file).removesuffix(".gz") for file in files}) > 1:
                 names = show(file.relative_to(place) for file in files)
                 raise InputError(
-                    f"{place} holds several samples or genomes ({names}). "
-                    "Give one of these files, or put each sample in a folder of its own."
+                    f"{place} holds several samples, genomes or kinds of count ({names}). "
+                    "Give one of these files, or put each in a folder of its own."
                 )
             if files:
                 return files[0]
@@ -60,8 +58,8 @@ def _find(folder: Path, *patterns: str) -> Path | None:
 
 
 def find_matrix(folder: Path) -> Path:
-    """Find the filtered matrix, as .h5 or .mtx, in a Cell Ranger folder."""
-    if (matrix := _find(folder, *_MATRICES)) is None:
+    """Find the filtered matrix, as .h5 or .mtx, in a pipeline's folder."""
+    if (matrix := _find(folder, *_MATRICES) or _find(folder, "*.mtx*")) is None:
         raise InputError(
             f"{folder} holds no filtered 10x matrix, only "
             f"{show(sorted(file.name for file in folder.iterdir()))}. Give Cell Ranger's `outs` "
@@ -81,54 +79,6 @@ def multi_samples(folder: Path) -> dict[str, Path]:
 def find_fragments(folder: FilePath) -> Path | None:
     """Find the fragment file of a Cell Ranger ATAC or ARC folder, or return `None`."""
     return _find(existing(folder), "*fragments.tsv.gz", "*fragments.tsv")
-
-
-def _companion(matrix: Path, *names: str) -> Path:
-    prefix = re.sub(r"(matrix)?\.mtx(\.gz)?$", "", matrix.name)  # GEO adds one to each file
-    for name in names:
-        for suffix in ("", ".gz"):
-            if (path := matrix.with_name(prefix + name + suffix)).exists():
-                return path
-    wanted = " or ".join(prefix + name for name in names)
-    raise InputError(f"{matrix} has no {wanted} beside it. Put that file in the same folder.")
-
-
-def _read_tsv(path: Path) -> pd.DataFrame:
-    with open_bytes(path) as file:
-        return pd.read_csv(
-            file, sep="\t", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE
-        )
-
-
-def _read_features(path: Path) -> pd.DataFrame:
-    if ".bed" in path.suffixes:
-        return pd.DataFrame({"feature_types": "Peaks"}, index=read_peaks(path))
-    table = _read_tsv(path)
-    if table.shape[1] == 1:
-        return pd.DataFrame(index=table[0].to_numpy())
-    var = pd.DataFrame({"gene_ids": table[0].to_numpy()}, index=table[1].to_numpy())
-    if table.shape[1] > 2:
-        var["feature_types"] = table[2].to_numpy()
-    return var
-
-
-def read_mtx(matrix: Path) -> AnnData:
-    """Read matrix.mtx with the files beside it. Scanpy's reader lacks the ATAC layout."""
-    var = _read_features(_companion(matrix, "features.tsv", "genes.tsv", "peaks.bed"))
-    obs = pd.DataFrame(index=_read_tsv(_companion(matrix, "barcodes.tsv"))[0].to_numpy())
-    with open_bytes(matrix) as file:
-        counts = mmread(file)
-    if matrix.suffix == ".mtx":  # a cut within the last number leaves a valid file
-        with matrix.open("rb") as plain:
-            plain.seek(-1, os.SEEK_END)
-            if plain.read() != b"\n":
-                raise InputError(f"{matrix} is truncated. Copy or download it again.")
-    if counts.shape != (len(var), len(obs)):
-        raise InputError(
-            f"{matrix} has {counts.shape[0]:,} features and {counts.shape[1]:,} cells, but the "
-            f"files beside it list {len(var):,} and {len(obs):,}. Use the files of one run."
-        )
-    return AnnData(sparse.csr_matrix(counts.T, dtype=np.float32), obs=obs, var=var)
 
 
 def read_h5(path: Path, genome: str | None = None) -> AnnData:

@@ -19,12 +19,14 @@ from scbridge._checks import InputError
 __all__ = [
     "MISSING",
     "FilePath",
+    "counts_rows",
     "existing",
     "first_fields",
     "open_bytes",
     "plain_heading",
     "positions",
     "read_rows",
+    "read_text",
 ]
 
 FilePath = str | PathLike[str]
@@ -75,7 +77,8 @@ def first_fields(path: FilePath) -> list[str]:
     return []
 
 
-def _read_text(path: FilePath) -> str:
+def read_text(path: FilePath) -> str:
+    """Read the whole of a plain or compressed text file."""
     with open_bytes(path) as file:
         data = file.read(MAX_TABLE_BYTES + 1)
     if len(data) > MAX_TABLE_BYTES:
@@ -166,7 +169,7 @@ def read_rows(path: FilePath) -> pd.DataFrame:
 
     Empty rows and columns are left out, and so are titles and comments above the table.
     """
-    rows = _split(_read_text(path), path)
+    rows = _split(read_text(path), path)
     if not rows:
         raise InputError(f"{path} is empty. Check the path.")
     _drop_titles(rows)
@@ -180,6 +183,13 @@ def read_rows(path: FilePath) -> pd.DataFrame:
     table = pd.DataFrame(padded, index=list(rows), dtype=object)
     table = table.loc[:, (table != "").any()]
     return table.set_axis(range(table.shape[1]), axis=1)
+
+
+def counts_rows(column: pd.Series) -> bool:
+    """Tell whether a column, below any heading, counts up from 0 or 1 as R and pandas do."""
+    body = list(column)[0 if column.iloc[:1].str.isdigit().all() else 1 :]
+    first = int(body[:1] != ["0"])
+    return len(body) > 1 and all(text == str(n) for n, text in enumerate(body, first))
 
 
 def positions(text: pd.Series) -> pd.Series:

@@ -1,6 +1,7 @@
 """Reading and writing ``model.pt``, which holds only tensors and plain values."""
 
 import pickle
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -17,8 +18,9 @@ from scbridge.reference._schema import check_version
 def write_run(path: Path, run: Run, *, with_data: bool, **save_kwargs: Any) -> None:
     """Write a model. `with_data` notes that its MuData lies beside it."""
     content = to_tensors(schema.to_plain(run) | {"with_data": with_data})
-    with path.open("wb") as file:  # so that a full disk is an OSError
-        torch.save(content, file, **save_kwargs)
+    stored = BytesIO()  # PyTorch would turn the OSError of a full disk into a RuntimeError
+    torch.save(content, stored, **save_kwargs)
+    path.write_bytes(stored.getbuffer())
 
 
 def _read_content(path: Path) -> dict[str, Any]:
@@ -34,7 +36,9 @@ def _read_content(path: Path) -> dict[str, Any]:
             f"{path} holds something other than tensors and plain values, so scbridge did not "
             "write it. It was refused, and nothing in it was run."
         ) from error
-    except (BadZipFile, RuntimeError, EOFError, OSError, ValueError, LookupError) as error:
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:  # a damaged archive gives a dozen kinds
         raise InputError(
             f"{path} is damaged or incomplete. Copy or save the model again."
         ) from error

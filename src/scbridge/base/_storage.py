@@ -6,7 +6,7 @@ from typing import Any
 from mudata import MuData
 
 from scbridge._checks import InputError
-from scbridge._files import staged_folder
+from scbridge._files import saved_file, staged_folder
 from scbridge._formats.write import write_mudata
 from scbridge._saved.file import read_run, write_run
 from scbridge._saved.run import Run
@@ -21,14 +21,14 @@ class Files:
     """Where a model and its data are."""
 
     def __init__(self, folder: str | Path, prefix: str | None = None) -> None:
-        self.folder = Path(folder)
-        self.model = self.folder / f"{prefix or ''}model.pt"
-        self.data = self.folder / f"{prefix or ''}mdata.h5mu"
+        self.model = saved_file(folder, f"{prefix or ''}model.pt")
+        self.folder = self.model.parent
+        self.data = self.folder / f"{self.model.name.removesuffix('model.pt')}mdata.h5mu"
 
 
 def holds_reference(folder: str | Path) -> bool:
     """Tell the folder of a `Reference` from that of a model."""
-    found = (Path(folder) / FILE_NAME).is_file()
+    found = saved_file(folder, FILE_NAME).is_file()
     if found and Files(folder).model.is_file():
         raise InputError(
             f"{folder} holds both a reference and a model. Move one to another folder."

@@ -2,11 +2,12 @@
 
 import logging
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from types import ModuleType
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
@@ -33,6 +34,19 @@ def _fail(message: str) -> typer.Exit:
 
 
 @contextmanager
+def _plain_log(name: str, stream: TextIO) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    handlers, level = logger.handlers, logger.level
+    logger.handlers = [logging.StreamHandler(stream)]
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.handlers = handlers
+        logger.setLevel(level)
+
+
+@contextmanager
 def workflow() -> Iterator[ModuleType]:
     """Import the commands' work, and show its progress and its errors."""
     import matplotlib
@@ -41,12 +55,10 @@ def workflow() -> Iterator[ModuleType]:
     from scbridge.cli import _steps
     from scbridge.cli._steps.output import OutputError
 
-    logger, handler = logging.getLogger("scbridge"), logging.StreamHandler()
-    level = logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
     try:
-        yield _steps
+        # scvi-tools' own handler writes colour codes even into a pipe.
+        with _plain_log("scbridge", sys.stderr), _plain_log("scvi", sys.stdout):
+            yield _steps
     except InputError as error:
         options = {field.name for field in fields(_steps.Settings)} | {"key"}
         raise _fail(_as_flags(str(error), options)) from error
@@ -54,9 +66,6 @@ def workflow() -> Iterator[ModuleType]:
         raise _fail(str(error)) from error
     except MemoryError as error:
         raise _fail("Out of memory. Pass --backed, or a lower --max-cells.") from error
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
 
 
 def settings(work: ModuleType, arguments: dict[str, Any]) -> Any:

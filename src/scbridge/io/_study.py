@@ -1,7 +1,6 @@
 """Several Cell Ranger folders as one data set."""
 
 import logging
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -18,7 +17,7 @@ from scbridge._checks import InputError, show
 from scbridge._formats.annotation import Annotation, read_annotation
 from scbridge._formats.bundle import bundle, shared_names
 from scbridge._formats.read import read
-from scbridge._formats.samples import stack
+from scbridge._formats.samples import name_samples, stack
 from scbridge._formats.tenx import MODALITIES, find_fragments, multi_samples
 from scbridge._formats.text import FilePath, existing
 from scbridge.io._jobs import Jobs
@@ -35,21 +34,15 @@ __all__ = ["read_study"]
 logger = logging.getLogger(__name__)
 
 Folders = Iterable[FilePath] | Mapping[str, FilePath]
-# Cell Ranger gives these names to the folders of every sample.
-_GENERIC = re.compile(r"(per_sample_)?outs|count|(sample_)?filtered_.*")
-
-
-def _sample_name(folder: Path) -> str:
-    parts = reversed(folder.absolute().parts)
-    return next(part for part in parts if not _GENERIC.fullmatch(part))
 
 
 def _name_samples(folders: Folders) -> dict[str, Path]:
     if isinstance(folders, Mapping):
         named = [(str(name), existing(folder)) for name, folder in folders.items()]
     else:
-        paths = map(existing, [folders] if isinstance(folders, str | PathLike) else folders)
-        named = [(_sample_name(path), path) for path in paths]
+        given = [folders] if isinstance(folders, str | PathLike) else folders
+        paths = [existing(folder) for folder in given]
+        named = list(zip(name_samples(paths), paths, strict=True))
     runs, named = named, []
     for run, folder in runs:
         inner = multi_samples(folder)

@@ -1,11 +1,9 @@
 """A reference that needs no query."""
 
 import json
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -18,7 +16,7 @@ from scbridge._data.log import log_choices
 from scbridge._data.manager import Manager, as_mudata
 from scbridge._data.options import Options
 from scbridge._data.roles import find_references
-from scbridge._files import staged_file
+from scbridge._files import saved_file, staged_file
 from scbridge.reference import _schema
 from scbridge.reference._names import check_names
 from scbridge.reference._profiles import MAX_CELLS, MIN_MAX_CELLS, Profiles, fit_profiles
@@ -124,7 +122,7 @@ class Reference:
         overwrite
             Whether to replace a reference that is already there.
         """
-        path = Path(folder) / FILE_NAME
+        path = saved_file(folder, FILE_NAME)
         if path.parent.is_file():
             raise InputError(f"{folder} is a file. Name a folder for the reference.")
         if path.exists() and not overwrite:
@@ -136,8 +134,8 @@ class Reference:
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        """Read the folder that :meth:`save` wrote. Nothing in the file is executed."""
-        path = Path(folder) / FILE_NAME
+        """Read the folder that :meth:`save` wrote, or its file. Nothing in it is executed."""
+        path = saved_file(folder, FILE_NAME)
         if not path.is_file():
             raise InputError(
                 f"There is no reference at {path}. Pass the folder that `save` wrote."
@@ -148,9 +146,9 @@ class Reference:
             header = json.loads(arrays["header"].tobytes())
             _schema.check_version(header["format_version"], path)
             return cls(*_schema.from_plain(header, arrays))
-        except InputError:
+        except (InputError, MemoryError, PermissionError):
             raise
-        except (BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+        except Exception as error:  # a damaged archive gives a dozen kinds
             raise InputError(
                 f"{path} is damaged, or is not a reference that scbridge wrote. Nothing in it was "
                 "run. Copy or save it again."

@@ -1,6 +1,7 @@
 """`scbridge run`, `reference`, `predict` and `report`."""
 
 import logging
+import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,15 +11,15 @@ from mudata import MuData
 
 import scbridge
 from scbridge._checks import InputError
+from scbridge._files import saved_file
 from scbridge._formats.read import is_zarr
 from scbridge._formats.text import existing
 from scbridge.cli._steps.assemble import assemble, assemble_reference
-from scbridge.cli._steps.folder import Folder, check_names, claim, locked, name_unfinished
+from scbridge.cli._steps.folder import REFERENCE_FILE, Folder, check_names, locked, name_unfinished
 from scbridge.cli._steps.inputs import files_read, list_inputs
 from scbridge.cli._steps.output import (
     MODEL,
     MODEL_FILE,
-    REFERENCE_FILE,
     REPORT,
     RESULT,
     check_writable,
@@ -38,7 +39,8 @@ def train(model: Any, settings: Settings) -> None:
 
     scvi.settings.seed = settings.seed
     limit = {} if settings.max_cells is None else {"max_cells": settings.max_cells}
-    model.train(accelerator="cpu" if settings.cpu else "auto", **limit)
+    accelerator = "cpu" if settings.cpu else "auto"
+    model.train(accelerator=accelerator, enable_progress_bar=sys.stderr.isatty(), **limit)
 
 
 def _report_options(mdata: MuData, keywords: dict[str, Any], settings: Settings) -> dict[str, Any]:
@@ -83,14 +85,14 @@ def fit_reference(path: Path, settings: Settings) -> None:
     """Fit a reference that needs no query."""
     references, _ = list_inputs(path, [], settings)
     inputs = list(files_read(references, settings))
-    with claim(settings.out, [REFERENCE_FILE], settings.overwrite, inputs) as out:
+    with locked(settings.out):
+        check_names(settings.out, [REFERENCE_FILE], settings.overwrite, inputs)
         logger.info("Reading the data.")
         mdata, keywords = assemble_reference(references, settings)
         if settings.max_cells is not None:
             keywords["max_cells"] = settings.max_cells
         fitted = scbridge.Reference.fit(mdata, **keywords, seed=settings.seed)
-        with out.adding() as scratch:
-            fitted.save(scratch)
+        fitted.save(settings.out, overwrite=settings.overwrite)
     logger.info("%s. Use it with: scbridge predict %s QUERY --out DIR", fitted, settings.out)
 
 
@@ -116,9 +118,10 @@ def predict(folder: Path, queries: Sequence[Path], settings: Settings) -> None:
     """Label new samples with the reference or model in a folder, or in the `--out` of a run."""
     folder = existing(folder)
     name_unfinished(folder.parent if folder.name == MODEL else folder)
-    folder = folder / MODEL if (folder / MODEL).is_dir() else folder
+    if (folder / MODEL).is_dir() and not (folder / REFERENCE_FILE).is_file():
+        folder /= MODEL
     _, inputs = list_inputs(None, queries, settings)
-    read = [folder / MODEL_FILE, folder / REFERENCE_FILE, *files_read(inputs, settings)]
+    read = [saved_file(folder, MODEL_FILE), *files_read(inputs, settings)]
     with results_folder(settings, read) as out:
         model_class, saved = _open_saved(folder, settings.model)
         logger.info("Reading the data.")
@@ -142,7 +145,7 @@ def report(
     name_unfinished(result if result.is_dir() else result.parent)
     if result.is_dir() and not is_zarr(result):
         result = existing(result / RESULT)
-    out = out or result.with_name(REPORT)
+    out = out.expanduser() if out else result.with_name(REPORT)
     # A run removes and writes the report of its folder, and touches no other page.
     with locked(out.parent) if out.name == REPORT else nullcontext():
         check_names(

@@ -12,11 +12,13 @@ from scbridge import datasets, metrics, pl
 from scbridge._keys import UNKNOWN
 from scbridge._results import Results
 from scbridge.cli._steps.commands import model_options, train
-from scbridge.cli._steps.output import DEMO_TITLE, PLOT, REPORT, results_folder, write_outputs
+from scbridge.cli._steps.output import REPORT, results_folder, write_outputs
 from scbridge.cli._steps.settings import Settings
 from scbridge.pl._figure import figure_of
 
 logger = logging.getLogger(__name__)
+
+PLOT, TITLE = "umap.png", "Cell type report on simulated data"
 
 
 def _scores(mdata: MuData) -> str:
@@ -50,5 +52,5 @@ def demo(settings: Settings) -> str:
         model = model_class(mdata, **model_options(settings))
         train(model, settings)
         more = {PLOT: partial(_plot, mdata)}
-        write_outputs(model, out, more=more, title=DEMO_TITLE, compare="cell_type")
+        write_outputs(model, out, more=more, title=TITLE, compare="cell_type")
     return f"{_scores(mdata)}\nOpen {out.path / REPORT} or {out.path / PLOT}."

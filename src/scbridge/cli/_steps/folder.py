@@ -6,9 +6,8 @@ A hidden record lists the files that the run wrote, which tells them from the us
 import json
 import logging
 import os
-import shutil
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count, takewhile
 from pathlib import Path
@@ -17,11 +16,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from scbridge._checks import InputError, show
-from scbridge._files import files_under, scratch_folder, scratch_folders, staged_file
+from scbridge._files import clear_leftovers, files_under, scratch_folder, staged_file
 
 logger = logging.getLogger(__name__)
 
-RECORD, LOCK = ".scbridge.json", ".scbridge.lock"
+RECORD, LOCK, REFERENCE_FILE = ".scbridge.json", ".scbridge.lock", "reference.npz"
 _CHECKSUM_BYTES = 2**26  # enough for a table or a plot, and quick for gigabytes of counts
 
 
@@ -42,12 +41,7 @@ def _record(folder: Path) -> dict[str, Any] | None:
 
 def name_unfinished(folder: Path) -> None:
     """Warn if a run stopped while it was putting its files into `folder`."""
-    if (record := _record(folder)) is None:
-        if scratch_folders(folder):
-            logger.warning(
-                "A run into %s has not finished, so files of two runs may be mixed.", folder
-            )
-    elif not record["finished"]:
+    if (record := _record(folder)) and not record["finished"]:
         logger.warning("The last run into %s has not finished, so files may be missing.", folder)
 
 
@@ -181,11 +175,7 @@ class Folder:
 
 @contextmanager
 def claim(
-    path: Path,
-    names: Sequence[str],
-    overwrite: bool,
-    inputs: Iterable[Path] = (),
-    unrecorded: Callable[[Path], dict[str, str | None]] = lambda path: {},
+    path: Path, names: Sequence[str], overwrite: bool, inputs: Iterable[Path] = ()
 ) -> Iterator[Folder]:
     """Own a folder for the whole of a command, or refuse it before any work.
 
@@ -199,16 +189,13 @@ def claim(
         Whether those files, and all that an earlier run wrote, may go.
     inputs
         The files that the command reads, which never go.
-    unrecorded
-        Gives the fingerprints of an earlier run's files, in a folder that has no record.
     """
     with locked(path):
         name_unfinished(path)
         for parent in {path, *((path / name).parent for name in names)}:
-            for leftover in scratch_folders(parent):
-                shutil.rmtree(leftover, ignore_errors=True)
-        record = _record(path)
-        earlier = record["files"] if record else unrecorded(path) if overwrite else {}
+            clear_leftovers(parent)
+        earlier = (_record(path) or {}).get("files", {})
+        earlier.pop(REFERENCE_FILE, None)  # a stored record may list it, but no run wrote it
         folder = Folder(path, earlier, names)
         check_names(path, dict.fromkeys([*names, *folder.written()]), overwrite, inputs)
         yield folder

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 from scbridge._checks import InputError, show
 from scbridge._data.options import CHOICES
 from scbridge._formats.read import is_zarr
+from scbridge._formats.samples import name_samples, unused_name
 from scbridge._formats.text import existing
 from scbridge.cli._steps.settings import PER_INPUT, Settings
 from scbridge.io import is_fragments
@@ -16,11 +16,6 @@ from scbridge.io import is_fragments
 _FILES = ("annotation", "barcodes", "orthologs", "query_labels")
 _OF_ONE_QUERY = ("barcodes", "paired", "peaks", "query_labels")
 _OF_ANY_INPUT = ("assay", "batch_key", "input_scale", "layer")
-_EXTENSIONS = re.compile(r"(\.(h5ad|h5mu|h5|zarr|mtx|tsv|bed|txt|b?gz|zst))+$", re.IGNORECASE)
-# Cell Ranger gives every sample's files these names, so the folder above tells them apart.
-_GENERIC = re.compile(
-    r"(per_sample_)?outs|count|matrix|(atac_)?fragments|(sample_)?(filtered|raw)_\w+_bc_matri\w+"
-)
 
 
 @dataclass
@@ -57,16 +52,7 @@ def holds_fragments(path: Path) -> bool:
 
 
 def _name(path: Path) -> str:
-    stems = (_EXTENSIONS.sub("", part) for part in reversed(path.absolute().parts))
-    stem = next((stem for stem in stems if not _GENERIC.fullmatch(stem)), "")
-    return re.sub(r"[^\w-]+", "_", stem).strip("_-") or "data"
-
-
-def unused_name(name: str, taken: Sequence[str]) -> str:
-    """Add a number to `name` if it is taken, in any letter case."""
-    lowered = {other.lower() for other in taken}
-    names = (name if number == 1 else f"{name}_{number}" for number in count(1))
-    return next(free for free in names if free.lower() not in lowered)
+    return re.sub(r"[^\w-]+", "_", name_samples([path])[0]).strip("_-") or "data"
 
 
 def _assign(option: str, typed: Sequence[str], inputs: list[Input], queries: list[Input]) -> None:

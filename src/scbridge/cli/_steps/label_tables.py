@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
+from scbridge._formats.samples import unused_name
 from scbridge._results import Results
-from scbridge.cli._steps.inputs import unused_name
 
 LABELS, BY_SAMPLE = "labels.csv", "labels-by-sample"
 _COLUMNS = ("label", "best_match", "confidence", "status", "novel_group", "candidates")

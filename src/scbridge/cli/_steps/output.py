@@ -2,49 +2,30 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from mudata import MuData
 
-from scbridge import io, report
+from scbridge import report
 from scbridge._checks import InputError
-from scbridge._files import files_under, scratch_folder
-from scbridge._formats.bundle import bundle
+from scbridge._files import scratch_folder
 from scbridge._formats.text import existing
 from scbridge._formats.write import write_mudata
 from scbridge._results import Results
-from scbridge.cli._steps.folder import Folder, claim, fingerprint
-from scbridge.cli._steps.label_tables import BY_SAMPLE, LABELS, sample_files, write_label_tables
+from scbridge.cli._steps.folder import Folder, claim
+from scbridge.cli._steps.label_tables import LABELS, sample_files, write_label_tables
 from scbridge.cli._steps.settings import Settings
-from scbridge.cli._steps.storable import storable
 
 logger = logging.getLogger(__name__)
 
 RESULT, MODEL, MODEL_FILE, REPORT = "result.h5mu", "model", "model.pt", "report.html"
-REFERENCE_FILE = "reference.npz"
 OUTPUTS = (LABELS, f"{MODEL}/{MODEL_FILE}", REPORT, RESULT)
-PLOT, DEMO_TITLE = "umap.png", "Cell type report on simulated data"
 
 
 class OutputError(Exception):
     """A file could not be written. The message says which, and what was kept."""
-
-
-def _unrecorded(folder: Path) -> dict[str, str | None]:
-    """Tell the files of release 0.1.0, which kept no record, from the user's own.
-
-    Its tables are those that its results give again, and its plot is that of the demo.
-    """
-    files = {}
-    if (folder / REPORT).is_file() and DEMO_TITLE.encode() in (folder / REPORT).read_bytes():
-        files[PLOT] = fingerprint(folder / PLOT)
-    if (folder / BY_SAMPLE).is_dir():
-        with suppress(InputError), scratch_folder(folder) as scratch:
-            write_label_tables(Results(io.read(folder / RESULT, backed=True)), scratch)
-            files |= {name: fingerprint(scratch / name) for name in files_under(scratch)}
-    return files
 
 
 def results_folder(
@@ -52,23 +33,13 @@ def results_folder(
 ) -> AbstractContextManager[Folder]:
     """Claim `--out` for a run's files and `more`."""
     inputs = [*inputs, *([existing(settings.markers)] if settings.markers else [])]
-    return claim(settings.out, (*OUTPUTS, *more), settings.overwrite, inputs, _unrecorded)
-
-
-def _write_result(mdata: MuData, key: str | None, path: Path) -> None:
-    stored = bundle({name: storable(adata) for name, adata in mdata.mod.items()})
-    # mudata 0.3 joins the modalities' columns here, even those whose types clash.
-    stored.obs, stored.var = stored.obs[[]], stored.var[[]]
-    if key is not None:
-        stored.uns[key] = mdata.uns[key]
-    write_mudata(stored, path)
+    return claim(settings.out, (*OUTPUTS, *more), settings.overwrite, inputs)
 
 
 def _reason(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
-    text = " ".join([str(error), *getattr(error, "__notes__", ())])  # anndata notes the key
-    return f"{type(error).__name__}: {text}"
+    return f"{type(error).__name__}: {error}"
 
 
 def check_writable(mdata: MuData, queries: Sequence[str], out: Folder) -> None:
@@ -76,18 +47,11 @@ def check_writable(mdata: MuData, queries: Sequence[str], out: Folder) -> None:
     out.check_free(sample_files(mdata, queries))
     try:
         with scratch_folder(out.path) as scratch:
-            _write_result(mdata, None, scratch / RESULT)
+            write_mudata(mdata, scratch / RESULT)
     except OSError as error:
         raise InputError(
             f"Cannot write {out.path / RESULT} ({_reason(error)}). Make room, set another --out, "
             "or pass --backed, which leaves the counts of .h5ad and .h5mu inputs out of it."
-        ) from error
-    except MemoryError:
-        raise
-    except Exception as error:  # the libraries raise many kinds
-        raise InputError(
-            f"The input holds something that {RESULT} cannot store ({_reason(error)}). Remove "
-            "that from the input."
         ) from error
 
 
@@ -106,7 +70,7 @@ def write_outputs(
         MODEL: lambda folder: model.save(folder / MODEL),
         # The report comes first, so that its UMAP is saved with the results.
         REPORT: lambda folder: report.write(mdata, folder / REPORT, **report_options),
-        RESULT: lambda folder: _write_result(mdata, results.key, folder / RESULT),
+        RESULT: lambda folder: write_mudata(mdata, folder / RESULT),
         **(more or {}),
     }
     for name, write in writers.items():

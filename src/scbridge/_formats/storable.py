@@ -1,4 +1,4 @@
-"""A modality in the form that anndata can write, whatever tool its tables came from."""
+"""Data in the form that anndata can write, whatever tool its tables came from."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from mudata import MuData
 
-from scbridge.cli._steps.inputs import unused_name
+from scbridge._formats.samples import unused_name
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.BooleanArray, pd.arrays.StringArray)
 
@@ -55,7 +56,7 @@ def _tables(elements: Mapping[str, Any], index: pd.Index | None = None) -> dict[
     return found
 
 
-def storable(adata: AnnData) -> AnnData:
+def _modality(adata: AnnData) -> AnnData:
     """Give a modality that shares the matrices of `adata`, unless its counts are on disk."""
     obs, var = _table(adata.obs), _table(adata.var)
     parts = {"obs": obs, "var": var, "obsm": _tables(adata.obsm, obs.index)}
@@ -66,3 +67,15 @@ def storable(adata: AnnData) -> AnnData:
             raw_var = _table(raw.var)
             parts["raw"] = {"X": raw.X, "var": raw_var, "varm": _tables(raw.varm, raw_var.index)}
     return AnnData(**parts, uns=_tables(adata.uns))
+
+
+def storable(mdata: MuData) -> MuData:
+    """Give a MuData that can be written, and leave `mdata` as it is."""
+    obs, var = _table(mdata.obs), _table(mdata.var)
+    parts = {"obsm": _tables(mdata.obsm, obs.index), "varm": _tables(mdata.varm, var.index)}
+    parts |= {name: _tables(getattr(mdata, name)) for name in ("obsp", "varp", "obsmap", "varmap")}
+    modalities = {name: _modality(adata) for name, adata in mdata.mod.items()}
+    stored = MuData(modalities, obs=obs, var=var, uns=_tables(mdata.uns), axis=mdata.axis, **parts)
+    # mudata 0.3 has joined the modalities' columns again, even those whose types clash.
+    stored.obs, stored.var = _table(stored.obs), _table(stored.var)
+    return stored
