@@ -1,43 +1,97 @@
 """The recipes of docs/hand-over.md, run as they are printed, against the real packages."""
 
 import gzip
-import re
 from pathlib import Path
 
+import anndata
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
-from tests.old_results import KEY, old_results
+import scbridge
+from scbridge.cli import app
+from scbridge.pl import _layout
+from tests import recipes
 
-PAGE = Path(__file__).parents[1] / "docs" / "hand-over.md"
+pytestmark = pytest.mark.filterwarnings("ignore:::mudata", "ignore:::anndata", "ignore:.*of fork")
+
+SECTIONS = [
+    *("", "Pseudobulk with scanpy", "Fragments and coverage with SnapATAC2"),
+    *("Composition with scCODA", "cellxgene"),
+]
 
 
 def run(heading, **names):
-    section = PAGE.read_text(encoding="utf-8").split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    exec("\n".join(re.findall(r"```python\n(.*?)```", section, re.DOTALL)), names)
-    return names
+    return recipes.run(recipes.recipes("hand-over.md", heading), **names)
 
 
-@pytest.fixture
-def mdata():
-    mdata = old_results()
-    for name in ("atac", "peaks"):
-        mdata[name].obs["scbridge_label"] = mdata["atac"].obs[f"{KEY}_label"]
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A run of the command, with repeated symbols and with more cells among the peaks."""
+    folder = tmp_path_factory.mktemp("run")
+    data = scbridge.datasets.simulate(n_reference=200, n_query=200, n_genes=600, n_types=3)
+    query = data["atac"][:180].copy()
+    query.obs["sample"], query.obs["condition"] = [*"abcd"] * 45, [*"xxyy"] * 45
+    query.var_names = [*query.var_names[:-1], query.var_names[0]]
+    for name, adata in {"atlas": data["rna"], "donor": query, "open": data["peaks"]}.items():
+        adata.write_h5ad(folder / f"{name}.h5ad")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setattr(scbridge.report, "write", lambda *args, **options: None)
+        line = "run atlas.h5ad donor.h5ad --peaks open.h5ad --out results"
+        result = CliRunner().invoke(app, line.split())
+    assert result.exit_code == 0, result.output
+    return folder
+
+
+@pytest.fixture(params=["the command", "python"])
+def mdata(request, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    mdata = run("")["mdata"]
+    if request.param == "python":  # as training leaves it, and not as a file stores it
+        scbridge.SCBRIDGE.load("results/model", mdata).relabel()
     return mdata
 
 
+def test_every_recipe_is_in_a_section_that_is_run():
+    found = [block for name in SECTIONS for block in recipes.recipes("hand-over.md", name)]
+    assert found == recipes.recipes("hand-over.md")
+
+
 def test_scanpy_sums_the_peaks_of_each_type(mdata):
-    bulk, peaks = run("Pseudobulk with scanpy", mdata=mdata)["bulk"], mdata["peaks"]
+    sums, peaks = run("Pseudobulk with scanpy", mdata=mdata)["bulk"], mdata["donor_peaks"]
     expected = peaks.to_df().groupby(peaks.obs["scbridge_label"], observed=True).sum()
+    assert list(sums) == ["donor", "donor_peaks"]
+    bulk = sums["donor_peaks"]
     assert sorted(bulk.obs_names) == sorted(expected.index)
     np.testing.assert_array_equal(bulk[list(expected.index)].layers["sum"], expected)
+
+
+def test_sccoda_counts_the_types_of_each_sample(mdata):
+    pytest.importorskip("pertpy")
+    counts, obs = run("Composition with scCODA", mdata=mdata)["coda"]["coda"], mdata["donor"].obs
+    expected = pd.crosstab(obs["sample"], obs["scbridge_label"])
+    np.testing.assert_array_equal(counts[list(expected.index), list(expected)].X, expected)
+
+
+def test_the_file_for_cellxgene_has_a_layout_and_distinct_names(mdata, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.setattr(_layout, "run_umap", lambda embedding: embedding[:, :2])
+    var = mdata["donor"].var
+    var["symbol"], var.index.name = pd.Categorical(var.index), "symbol"  # as CELLxGENE has them
+    run("cellxgene", mdata=mdata)
+    cells = anndata.read_h5ad("labelled.h5ad")
+    assert (cells.var_names.is_unique, mdata["donor"].var_names.is_unique) == (True, False)
+    assert np.isfinite(cells.obsm["X_scbridge_query_umap"]).all()
+    assert list(cells.obs["scbridge_label"]) == list(mdata["donor"].obs["scbridge_label"])
 
 
 def test_snapatac2_exports_each_types_own_fragments(mdata, tmp_path, monkeypatch):
     pytest.importorskip("snapatac2")
     monkeypatch.chdir(tmp_path)
-    labels, rng = mdata["atac"].obs["scbridge_label"], np.random.default_rng(0)
+    labels, rng = mdata["donor"].obs["scbridge_label"], np.random.default_rng(0)
     starts = np.sort(rng.choice(90_000, 2_000, replace=False))
     cells = rng.choice([*labels.index, "not-a-cell"], len(starts))
     table = pd.DataFrame({"chrom": "chr1", "start": starts, "end": starts + 100, "cell": cells})
