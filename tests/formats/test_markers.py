@@ -19,6 +19,7 @@ def read(tmp_path, text):
         "My markers\n\nGenes\r\nCD19\r\nNOPE\r\nNA\r\nCD4",
         "CD19, NOPE, CD4",
         "CD19 NOPE CD4",
+        "```text\nCD19\nNOPE\nCD4\n```\n",
     ],
 )
 def test_a_list(tmp_path, text):

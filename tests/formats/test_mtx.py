@@ -45,6 +45,7 @@ def assert_counts(adata, expected=COUNTS):
         ('"{n}","{}"', '"","x"'),
         ("{n}\t{}", "\t0"),
         ("{}", "barcode"),
+        ("donor1\t{}", "donor\tbarcode"),
         ("{}\tdonor1\r", "Cell barcode\tdonor\r"),
     ],
 )
@@ -63,6 +64,7 @@ def test_barcodes_however_listed(tmp_path, pattern, header, counts):
         ("{n}\t{0}\t{1}\tGene Expression", None),
         ('"{n}" "{0}" "{1}" "Gene Expression"', '"V1" "V2" "V3"'),
         ("{0},{1}", None),
+        ("Gene Expression\t{1}\t{0}", None),
         ('"{1}"', '"x"'),
         ("{n}\t{1}", None),
         ("{n}\t{1}\tCustom", None),

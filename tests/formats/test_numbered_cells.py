@@ -25,6 +25,25 @@ def test_row_numbers_are_not_cells(write, first, heading, numbers, rows):
     assert_own_labels(write(text), table)
 
 
+def test_numbered_cells_however_saved(save):
+    table = TABLE[::-3]
+    text = table.rename(columns={"id": "cell_id"}).to_csv(index=False)
+    assert_own_labels(save(text), table)
+    assert_own_labels(save(f"Cell,Measures,\n{text}"), table)
+
+
+def test_cells_that_are_written_as_floats(write):
+    path = write(",cell_id,cell_type\n1,2.0,T\n2,1e+05,B\n3,1,1.0\n")
+    assert list(read_labels(path, ["1", "2", "100000"])["cell_type"]) == ["1.0", "T", "B"]
+
+
+def test_measurements_do_not_stand_in_for_labels(write):
+    with pytest.raises(InputError, match=r"no column 'cell_type'. Name one of 'area'"):
+        read_labels(write("cell,area\n1,12.5\n2,9.5\n"), CELLS, keys="cell_type")
+    clusters = read_labels(write("cell,leiden\n1,12\n2,9\n"), CELLS, keys="cell_type")
+    assert list(clusters["cell_type"].dropna()) == ["12", "9"]
+
+
 def test_row_numbers_that_filtering_has_left_gaps_in(write):
     table = TABLE[::-1].set_axis(range(1, 41))[::2]
     assert_own_labels(write(table.rename(columns={"id": "cell_id"}).to_csv()), table)

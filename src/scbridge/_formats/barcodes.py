@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from scbridge._checks import InputError, show
-from scbridge._formats.text import MISSING, FilePath, counts_rows, plain_heading, read_rows
+from scbridge._formats.text import (
+    MISSING,
+    FilePath,
+    counts_rows,
+    plain_heading,
+    positions,
+    read_rows,
+)
 
 __all__ = ["decorations", "has_bases", "match_barcodes", "read_barcodes", "read_labels"]
 
@@ -68,6 +75,12 @@ def has_bases(names: pd.Series) -> pd.Series:
 
 def _are_numbers(values: pd.Series) -> bool:
     return bool(len(values) and values.str.fullmatch(r"[0-9.]+").all())
+
+
+def _are_measurements(values: pd.Series) -> bool:
+    """Tell counts or scores from the numbers of clusters."""
+    is_varied = values.nunique() > len(values) / 2
+    return is_varied and _are_numbers(values) and not values.str.fullmatch(r"[0-9]{1,3}").all()
 
 
 def _is_headed(column: pd.Series, heading: re.Pattern[str]) -> bool:
@@ -140,6 +153,14 @@ def read_barcodes(path: FilePath) -> pd.Index:
     return pd.Index(names.unique())
 
 
+def _as_whole_numbers(column: pd.Series) -> pd.Series:
+    """Spell the 100000.0 of pandas and the 1e+05 of R as digits, in a column of cells."""
+    if not _is_headed(column, _CELL_ID):
+        return column
+    numbers = positions(column[~column.str.isdigit()]).dropna()
+    return column.mask(column.index.isin(numbers.index), numbers.map("{:.0f}".format))
+
+
 def _numbered_cells(rows: pd.DataFrame, cells: pd.Index, best: int, path: FilePath) -> int:
     """Find the column of cells whose names are numbers, which any column of numbers can match."""
     first = int(rows[best].str.fullmatch(r"[0-9.]+").argmax())
@@ -183,15 +204,20 @@ def _split_table(
     rows: pd.DataFrame, cells: pd.Index, path: FilePath
 ) -> tuple[pd.Series, pd.DataFrame]:
     """Separate the barcodes from the other columns, and name those by the header, if any."""
+    if cells.str.isdigit().all():
+        rows = rows.apply(_as_whole_numbers)
     key = _cell_column(rows, cells, path)
     if key > 0 and rows.shape[1] > 2 and rows[0].iloc[0].isdigit() and counts_rows(rows[0]):
         rows = rows.drop(columns=0)  # with no header, the row numbers would pass for labels
     names, labels = rows[key], rows.drop(columns=key)
     is_cell = has_bases(names)
-    if is_cell.mean() < 0.5:  # names such as "cell_1": only the first row can be a header
+    if is_cell.mean() < 0.5:  # names such as "cell_1": a header is the first row, or says so
         is_cell = pd.Series(True, index=names.index)
         labelled_alike = labels.iloc[1:].eq(labels.iloc[0]).any(axis=None)
         is_cell.iloc[0] = bool(labelled_alike and not _HEADING.fullmatch(names.iloc[0]))
+        for row, name in enumerate(names.head(5)):
+            if _CELL_ID.fullmatch(plain_heading(name)):
+                is_cell.iloc[: row + 1] = False
     is_cell |= names.isin(cells)
     headings = ["cell_type", *(f"cell_type_{number}" for number in range(2, rows.shape[1]))]
     if len(above := labels[~is_cell.cummax()]):
@@ -209,7 +235,7 @@ def _split_table(
 
 
 def _select(labels: pd.DataFrame, keys: list[str], path: FilePath) -> pd.DataFrame:
-    if len(keys) == labels.shape[1] == 1:
+    if len(keys) == labels.shape[1] == 1 and not _are_measurements(labels.iloc[:, 0].dropna()):
         return labels.set_axis(keys, axis=1)
     chosen = []
     for key in keys:
@@ -236,7 +262,8 @@ def read_labels(
         The cells to label, such as `adata.obs_names`.
     keys
         The columns to return, by default all. `"cell_type"` also finds `Cell Type`, and a
-        single key finds the file's only column of labels, whatever its name.
+        single key finds the file's only column of labels, whatever its name, unless it holds
+        measurements.
 
     Returns
     -------

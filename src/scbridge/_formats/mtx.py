@@ -15,7 +15,6 @@ from scipy.io import mmread
 from scbridge._checks import InputError, show
 from scbridge._formats.barcodes import has_bases
 from scbridge._formats.peaks import read_peaks
-from scbridge._formats.tenx import MODALITIES
 from scbridge._formats.text import counts_rows, open_bytes, plain_heading, positions, read_text
 
 __all__ = ["read_mtx"]
@@ -23,12 +22,14 @@ __all__ = ["read_mtx"]
 # In order of preference: Cell Ranger's names, then those of Parse.
 _FEATURES = ("features", "genes", "peaks", "all_genes")
 _CELLS = ("barcodes", "cells", "cell_metadata")
+_KINDS = ["Gene Expression", "Peaks", "Antibody Capture"]
+_CELL_HEADINGS = ("cellid", "cell", "bcwells", "barcode", "barcodes", "cellbarcode")
 _HEADING = re.compile(
     r"(ensembl)?(gene|feature|peak|cell)?(id|name|symbol|barcode)?s?|index|x|v1|0|bcwells"
     r"|chr(om)?|seqnames"
 )
 # R puts a space after a row's number or a value in quotes, whatever the file is called.
-_FIRST_FIELD = re.compile(r'(?:"[^"]*"|\d+|ENS\w+[.\d]*|chr\w+)([, ;])')
+_FIRST_FIELD = r'(?:"[^"]*"|\d+|ENS\w+[.\d]*|chr\w+{})([, ;])'
 
 
 def _companion(matrix: Path, words: tuple[str, ...]) -> Path:
@@ -65,10 +66,9 @@ class _Names:
         self.lines = [line for line in text.splitlines() if line.strip(" \t,;")]
         if not self.lines:
             raise InputError(f"{path} is empty. Copy or export it again.")
-        self.path, self.delimiter = path, "," if ".csv" in path.suffixes else "\t"
-        if "\t" in self.lines[-1]:
-            self.delimiter = "\t"
-        elif match := _FIRST_FIELD.match(self.lines[-1]):
+        self.path, self.delimiter = path, "\t"
+        first_field = _FIRST_FIELD.format("|[^,;]*(?=[,;])" * (".csv" in path.suffixes))
+        if "\t" not in self.lines[-1] and (match := re.match(first_field, self.lines[-1])):
             self.delimiter = match[1]
         self._header = [plain_heading(field) for field in self.lines[0].split(self.delimiter)]
 
@@ -112,13 +112,17 @@ def _var(table: pd.DataFrame) -> pd.DataFrame:
     for columns in (table.iloc[:, int(is_numbered) :], table):
         if (peaks := _intervals(columns)) is not None:
             return pd.DataFrame({"feature_types": "Peaks"}, index=peaks.to_numpy())
-    names, var = [], {}
+    names: list[pd.Series] = []
+    var: dict[str, np.ndarray] = {}
     for heading, column in table.items():
-        is_kind = len(names) > 1 and not heading and column.nunique() <= max(1, len(column) / 100)
-        if is_kind or (names and column.isin(list(MODALITIES)).any()):
+        is_few = column.nunique() <= max(1, len(column) / 100)
+        is_kind = len(names) > 1 and ("featuretype" in heading or (is_few and not heading))
+        if is_kind or (table.shape[1] > 1 and column.isin(_KINDS).any()):
             var["feature_types"] = column.to_numpy()
-            break
-        names.append(column)
+            if names:
+                break  # Cell Ranger ARC's places follow
+        else:
+            names.append(column)
     has_rest = len(names) > 2 or (len(names) == 2 and _are_ensembl(names[1]))
     if is_numbered and (has_rest or (len(names) == 2 and counts_rows(names[0]))):
         del names[0]  # row numbers, and not Entrez IDs
@@ -131,7 +135,10 @@ def _var(table: pd.DataFrame) -> pd.DataFrame:
 
 def _obs(table: pd.DataFrame) -> pd.DataFrame:
     names = table.iloc[:, 0]
-    if table.shape[1] > 1 and names.name in ("", "x", "index") and names.str.isdigit().all():
+    headed = [name for name in _CELL_HEADINGS if name in table]
+    if headed and not has_bases(names.head()).all():
+        names = table.iloc[:, list(table).index(headed[0])]
+    elif table.shape[1] > 1 and names.name in ("", "x", "index") and names.str.isdigit().all():
         second = table.iloc[:, 1]  # the first is then a row's number, unless this names no cells
         is_distinct = second.is_unique and not second.str.match(r"-?\d*\.\d").any()
         names = second if is_distinct or has_bases(second).all() else names

@@ -11,7 +11,7 @@ __all__ = ["read_peaks"]
 def read_peaks(path: FilePath) -> pd.Index:
     """Read a BED or narrowPeak file as names such as `chr1:100-200`, one for each line."""
     rows = read_rows(path).reindex(columns=range(3), fill_value="")
-    rows = rows[~rows[0].str.match(r"(?i)#|```|(grand )?(total|sum):?$")]
+    rows = rows[~rows[0].str.match(r"(?i)#|(grand )?(total|sum):?$")]
     start, end = positions(rows[1]), positions(rows[2])
     if (numbered := start.notna() | end.notna()).any():
         rows = rows[numbered.cummax()]  # below any header

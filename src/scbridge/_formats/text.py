@@ -126,6 +126,7 @@ def _check_quotes(lines: list[str], delimiter: str) -> None:
 def _split(text: str, path: FilePath) -> dict[int, list[str]]:
     """Give the rows that hold a value, by the number of their first line."""
     lines = io.StringIO(text, newline=None).readlines()
+    lines = ["\n" if line.startswith("```") else line for line in lines]  # pasted from Markdown
     delimiter = _delimiter(lines)
     for i, line in enumerate(lines):
         if not (line.startswith("#") or line.isspace()):
