@@ -64,6 +64,8 @@ def test_barcodes_however_listed(tmp_path, pattern, header, counts):
         ("{n}\t{0}\t{1}\tGene Expression", None),
         ('"{n}" "{0}" "{1}" "Gene Expression"', '"V1" "V2" "V3"'),
         ("{0},{1}", None),
+        ("{1}\tFB{n}", "symbol\tgene_id"),
+        ("{1}\tTrue\t0.{n}", "gene\tvariable\tmean"),
         ("Gene Expression\t{1}\t{0}", None),
         ('"{1}"', '"x"'),
         ("{n}\t{1}", None),
@@ -75,7 +77,7 @@ def test_barcodes_however_listed(tmp_path, pattern, header, counts):
 def test_features_however_listed(tmp_path, pattern, header):
     adata = read(folder(tmp_path, lines(pattern, IDS, GENES, header=header)))
     assert_counts(adata)
-    assert list(adata.var.get("gene_ids", [])) == IDS * ("{0}" in pattern)
+    assert (list(adata.var.get("gene_ids", [])) == IDS) == ("{0}" in pattern)
 
 
 @pytest.mark.parametrize(

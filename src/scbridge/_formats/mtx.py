@@ -28,6 +28,7 @@ _HEADING = re.compile(
     r"(ensembl)?(gene|feature|peak|cell)?(id|name|symbol|barcode)?s?|index|x|v1|0|bcwells"
     r"|chr(om)?|seqnames"
 )
+_MEASURE = r"(?i)-?[\d.]+(e[-+]\d+)?|true|false"
 # R puts a space after a row's number or a value in quotes, whatever the file is called.
 _FIRST_FIELD = r'(?:"[^"]*"|\d+|ENS\w+[.\d]*|chr\w+{})([, ;])'
 
@@ -121,13 +122,13 @@ def _var(table: pd.DataFrame) -> pd.DataFrame:
             var["feature_types"] = column.to_numpy()
             if names:
                 break  # Cell Ranger ARC's places follow
-        else:
+        elif is_numbered or not names or not column.str.fullmatch(_MEASURE).all():
             names.append(column)
     has_rest = len(names) > 2 or (len(names) == 2 and _are_ensembl(names[1]))
     if is_numbered and (has_rest or (len(names) == 2 and counts_rows(names[0]))):
         del names[0]  # row numbers, and not Entrez IDs
     # Cell Ranger lists the ID and then the symbol, but other tools have either order.
-    *ids, symbols = sorted(names[:2], key=_are_ensembl, reverse=True)
+    *ids, symbols = sorted(names[:2], key=lambda c: (not _are_ensembl(c), c.name[-2:] != "id"))
     if ids:
         var = {"gene_ids": ids[0].to_numpy()} | var
     return pd.DataFrame(var, index=symbols.to_numpy())
