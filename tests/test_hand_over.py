@@ -5,6 +5,7 @@ from pathlib import Path
 
 import anndata
 import matplotlib
+import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +59,12 @@ def mdata(request, folder, monkeypatch):
 def test_every_recipe_is_in_a_section_that_is_run():
     found = [block for name in SECTIONS for block in recipes.recipes("hand-over.md", name)]
     assert found == recipes.recipes("hand-over.md")
+
+
+@pytest.mark.skipif(not hasattr(mudata, "set_options"), reason="this mudata has no such option")
+def test_the_results_open_with_the_option_that_pertpy_sets(folder):
+    with mudata.set_options(pull_on_update=False):
+        assert mudata.read_h5mu(folder / "results/result.h5mu")["donor"].n_obs == 180
 
 
 def test_scanpy_sums_the_peaks_of_each_type(mdata):

@@ -69,13 +69,21 @@ def _modality(adata: AnnData) -> AnnData:
     return AnnData(**parts, uns=_tables(adata.uns))
 
 
+def _positions(maps: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Where names repeat, mudata 0.3 makes these floats, and then cannot always read them."""
+    return {name: np.asarray(rows, np.uint32) for name, rows in maps.items()}
+
+
 def storable(mdata: MuData) -> MuData:
     """Give a MuData that can be written, and leave `mdata` as it is."""
     obs, var = _table(mdata.obs), _table(mdata.var)
     parts = {"obsm": _tables(mdata.obsm, obs.index), "varm": _tables(mdata.varm, var.index)}
-    parts |= {name: _tables(getattr(mdata, name)) for name in ("obsp", "varp", "obsmap", "varmap")}
+    parts |= {"obsp": dict(mdata.obsp), "varp": dict(mdata.varp)}
+    parts |= {"obsmap": _positions(mdata.obsmap), "varmap": _positions(mdata.varmap)}
     modalities = {name: _modality(adata) for name, adata in mdata.mod.items()}
     stored = MuData(modalities, obs=obs, var=var, uns=_tables(mdata.uns), axis=mdata.axis, **parts)
     # mudata 0.3 has joined the modalities' columns again, even those whose types clash.
     stored.obs, stored.var = _table(stored.obs), _table(stored.var)
+    for maps in (stored.obsmap, stored.varmap):
+        maps.update(_positions(maps))
     return stored
