@@ -8,6 +8,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from scbridge import SCBRIDGE
+from scbridge._data.assays import guess_assay
 from scbridge._data.layout import Options, plan_layout, plan_reference
 from scbridge._data.log import log_choices
 from scbridge._data.manager import Manager
@@ -106,13 +107,15 @@ def test_a_hint_comes_before_the_values(tissue):
 
 def test_the_assay_of_real_matrices(real_data):
     for path in sorted(real_data.glob("*/*.h5ad")):
-        if "peaks" not in path.name:
+        if "peaks" not in path.name and path.name != "melanoma_panel.h5ad":  # 78 flat genes
             protein = path.parent.name.startswith("protein")
-            expected = "protein" if protein else "atac" if "atac" in path.name else "rna"
+            atac = "atac" in path.name or path.parent.name.startswith("chromatin")
+            expected = "protein" if protein else "atac" if atac else "rna"
             adata = anndata.read_h5ad(path)
             adata.uns.clear()
             source = query_of(adata, adata.copy()).source
             assert (source.assay, source.droplet_cuts) == (expected, None), path
+            assert guess_assay(adata, expected) == guess_assay(adata, f"my_{expected}") == expected
 
 
 def test_genes_peaks_and_antibodies_in_one_matrix(mdata, log):

@@ -16,6 +16,7 @@ _WHOLE_GENOME = 5_000
 _CONCENTRATION = (15, 18)
 _DISPERSION = (1.25, 1.5)
 _BEYOND_CHROMATIN = 40
+_SURELY_DISPERSED = 2
 _DENSE = 0.65
 
 
@@ -66,6 +67,15 @@ class Signature:
             return None if is_panel else "atac"
         plain = dispersed == 1 or self.concentration >= _BEYOND_CHROMATIN
         return "rna" if plain or is_panel or concentrated + dispersed > 0 else None
+
+    @property
+    def sure_assay(self) -> str | None:
+        """`assay`, if both measures agree on it, so that no choice of genes explains them."""
+        votes = _vote(self.concentration, *_CONCENTRATION) + _vote(self.dispersion, *_DISPERSION)
+        if self.assay == "atac":
+            return "atac" if votes < 0 and self.n_features >= _WHOLE_GENOME else None
+        is_sure = (votes == 2 and self.n_features >= PANEL) or self.dispersion >= _SURELY_DISPERSED
+        return self.assay if is_sure else None
 
 
 def _vote(value: float, low: float, high: float) -> int:
