@@ -17,6 +17,7 @@ from scbridge._predictor import Cells, Step, steps
 from scbridge.reference._normalize import normalized_reference
 from scbridge.reference._space import Space, balance, marker_weights
 from scbridge.reference._studies import merge, read_studies
+from scbridge.reference._veil import veiled
 
 #: The most cells of a modality that are fitted to, unless the user says otherwise, and the fewest
 #: that they may ask for.
@@ -168,11 +169,12 @@ def fit_profiles(
     """Fit to at most `max_cells` labelled cells, keeping the small types whole."""
     rng, n_types = np.random.default_rng(seed), len(layout.classes.finest)
     counts, rows = read_labelled(layout, reader, max_cells, rng)
-    found = (
-        _of_several(reader, counts, n_types)
-        if isinstance(reader, JointReader)
-        else _of_one(reader, counts, n_types)
-    )
+    if isinstance(reader, JointReader):
+        logged = np.array([part.source.scale == "normalized" for part in reader.parts])
+        found = _of_several(reader, veiled(counts, logged[reader.studies[rows]]), n_types)
+    else:
+        logged = np.full(len(rows), reader.source.scale == "normalized")
+        found = _of_one(reader, veiled(counts, logged), n_types)
     labels, values, means, variances = counts.labels, found.values, found.means, found.variances
     sizes = np.bincount(labels).astype(np.float64)
     weights = marker_weights(means, variances, sizes) * ~are_donor_genes(layout.genes.names)
