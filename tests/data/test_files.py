@@ -60,7 +60,9 @@ def test_training_from_files_never_loads_a_matrix_whole(
     monkeypatch.setattr(reader, "CHUNK_CELLS", 100)
     monkeypatch.setattr(matrix, "_DEPTH_CELLS", 100)
     monkeypatch.setattr(matrix.Matrix.probe, "__defaults__", (100,))
-    monkeypatch.setattr("scbridge._data.layout._OUTER_JOIN_CELLS", 100)
+    monkeypatch.setattr("scbridge._data.peaks._OUTER_JOIN_CELLS", 100)
+    monkeypatch.setattr("scbridge._data.unmeasured._CELLS", 100)
+    monkeypatch.setattr("scbridge._data.assays._PROBE_CELLS", 100)
     expected = train(create(cls, tissue.copy()), max_cells=200)
     backed, sizes = on_disk(tissue.copy(), tmp_path, suffix), []
     stored = type(backed["atac"].X)

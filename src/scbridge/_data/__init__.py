@@ -1,1 +1,4 @@
-"""From a MuData as users bring it to matched counts, with every check on the way."""
+import logging
+
+#: A child of scvi-tools' logger, so that `scvi.settings.verbosity` applies.
+logger = logging.getLogger("scvi.scbridge")

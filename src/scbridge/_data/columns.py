@@ -11,6 +11,7 @@ from mudata import MuData
 from scipy import sparse
 
 from scbridge._checks import InputError, show
+from scbridge._data.limits import check_limit
 
 # What a missing value turns into after a trip through R, a spreadsheet or `astype(str)`.
 _MISSING = frozenset({"", "nan", "na", "<na>", "n/a"})
@@ -185,6 +186,8 @@ def find_classes(
             f"at least two types. Set `labels_key`; likely columns: "
             f"{_likely_columns(mdata, modality)}."
         )
+    advice = "Set `labels_key` to a column of cell types, or to a coarser one."
+    check_limit(len(finest), "types", f"Column {levels[-1]!r} of {modality!r}", advice)
     paths = [finest]
     for (coarse, fine), keys in reversed(
         list(zip(pairwise(columns), pairwise(levels), strict=True))

@@ -1,7 +1,7 @@
 """Matching a query's features to the reference's, by name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,6 +30,7 @@ _MITOCHONDRIAL = "|".join(
         r"ENSMUSG000000(643(3[7-9]|[4-6]\d|70)|65947)",
     ]
 )
+_DONOR_PEAK = r"(chr(om(osome)?)?[_-]?)?(Y|MT?)(_\w+)?[:_-]\d+[:_-]\d+"
 _SEX_LINKED = "|".join(
     [
         r"XIST|TSIX|RPS4Y[12]|DDX3Y|EIF1AY|EIF2S3Y|KDM5D|UTY|USP9Y|ZFY[12]?|NLGN4Y|TMSB4Y|PRKY",
@@ -37,7 +38,7 @@ _SEX_LINKED = "|".join(
         r"ENSG00000(270641|229807|129824|067646|099725|114374|067048|183878|154620|165246)",
         r"ENSG00000(176728|291033|131002|012817|198692|280969)",
         r"ENSMUSG000000(85715|86503|56673|69049|68457|69045|69044)",
-        r"(chr)?(Y|MT?)[:_-]\d+[:_-]\d+",
+        _DONOR_PEAK,
     ]
 )
 
@@ -102,6 +103,11 @@ def are_mitochondrial(names: Iterable[str]) -> np.ndarray:
 def are_donor_genes(names: Iterable[str]) -> np.ndarray:
     """Mark human and mouse mitochondrial and sex-linked genes."""
     return _matching(names, f"{_MITOCHONDRIAL}|{_SEX_LINKED}")
+
+
+def are_donor_peaks(names: Iterable[str]) -> np.ndarray:
+    """Mark the peaks on the Y chromosome and the mitochondrial one."""
+    return _matching(names, _DONOR_PEAK)
 
 
 @dataclass
@@ -197,3 +203,19 @@ class Genes:
             f"Modality {modality!r} shares only {n_shared:,} features with the reference. The "
             f"reference has {show(genes[:3])}; {modality!r} has {show(names[:3])}. {advice}"
         )
+
+
+def shared_genes(
+    tables: Mapping[str, pd.DataFrame], orthologs: Any
+) -> tuple[Genes, list[GeneMap]]:
+    """List the genes in the `var` tables of all references, and map each one's to them."""
+    first, *others = tables
+    genes, gene_map = Genes.of_reference(tables[first], first)
+    maps = [gene_map]
+    for name in others:
+        if isinstance(orthologs, Mapping) and name in orthologs:
+            maps.append(genes.match(tables[name], name, orthologs[name]))
+        else:
+            genes, gene_map = genes.joined(tables[name], name)
+            maps.append(gene_map)
+    return genes, maps

@@ -1,64 +1,31 @@
 """The labels of all references, under shared names."""
 
 from collections.abc import Mapping
-from os import PathLike
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from mudata import MuData
 
 from scbridge._checks import InputError, show
-from scbridge._data.columns import Classes, as_text, fill_undivided, find_classes, read_levels
+from scbridge._data.columns import Classes, fill_undivided, find_classes, read_levels
+from scbridge._data.renames import find_renames
 from scbridge._data.roles import as_names
-from scbridge._formats.text import read_rows
+from scbridge._data.spelling import spelling
 
 
-def _rows(given: Any) -> pd.DataFrame:
-    """Give the columns reference, old and new. A blank reference stands for all."""
-    if isinstance(given, str | PathLike):
-        table = read_rows(given)  # a header names no label, and so renames nothing
-    elif isinstance(given, Mapping | pd.Series):
-        rows = [
-            row
-            for key, value in given.items()
-            for row in (
-                [(key, *pair) for pair in value.items()]
-                if isinstance(value, Mapping)
-                else [("", key, value)]
+def _check_spellings(classes: Classes, renames: list[dict[str, str]]) -> None:
+    """Refuse one name in two spellings, unless the user has renamed each to itself."""
+    kept = {old for table in renames for old, new in table.items() if old == new}
+    for level, names in zip(classes.levels, classes.names, strict=True):
+        first: dict[str, str] = {}
+        table = {name: first.setdefault(spelling(name), name) for name in names}
+        if table := {a: b for a, b in table.items() if a != b and not {a, b} <= kept}:
+            pair = next(iter(table.items()))
+            raise InputError(
+                f"The labels in {level!r} spell one name in several ways, which would split its "
+                f"cells between two types. Add this table to `rename_labels`: {table}. If two of "
+                f"them are different types, rename each to itself: { {n: n for n in pair} }."
             )
-        ]
-        table = pd.DataFrame(rows, columns=range(3), dtype=object)
-    else:
-        table = given
-    if not isinstance(table, pd.DataFrame) or table.shape[1] not in (2, 3):
-        raise InputError(
-            "`rename_labels` takes a mapping from old names to new ones, or a table with those "
-            "two columns. To rename in one reference only, put a column with its name first."
-        )
-    columns = [as_text(column) for _, column in table.items()]
-    named = dict(zip(("new", "old", "reference"), reversed(columns), strict=False))
-    return pd.DataFrame({"reference": ""} | named, dtype=object)
-
-
-def _renames(given: Any, labels: Mapping[str, set[str]]) -> list[dict[str, str]]:
-    """Give the new names for each reference, of the `labels` that it has."""
-    if given is None:
-        return [{} for _ in labels]
-    table, found = _rows(given), []
-    for name, own in labels.items():
-        rows = table[table["reference"].isin(["", name]) & table["old"].isin(own - {""})]
-        rows = rows[["old", "new"]].drop_duplicates()
-        if len(twice := rows["old"][rows["old"].duplicated()]):
-            raise InputError(f"`rename_labels` gives {show(twice)} two new names. Keep one.")
-        found.append(dict(zip(rows["old"], rows["new"], strict=True)))
-    if len(table) and not any(found):
-        examples = sorted(set().union(*labels.values()) - {""})
-        raise InputError(
-            f"`rename_labels` renames {show(table['old'])}, but the labels of {show(labels)} are "
-            f"{show(examples)}. Put the old names first, spelled as they are there."
-        )
-    return found
 
 
 def find_labels(
@@ -73,7 +40,7 @@ def find_labels(
             f"each of {show(names)} to as many columns of its own."
         )
     own = {n: set().union(*read_levels(mdata, n, levels[n], (), {})) for n in names}
-    renames = _renames(rename_labels, own)
+    renames = find_renames(rename_labels, own)
     columns = [
         read_levels(mdata, name, levels[name], unlabelled, new)
         for name, new in zip(names, renames, strict=True)
@@ -86,4 +53,5 @@ def find_labels(
                 f"Column {levels[name][-1]!r} of modality {name!r} has no labelled cell. Set "
                 "`labels_key`, or leave it out of `reference`."
             )
+    _check_spellings(classes, renames)
     return classes, list(levels.values()), renames

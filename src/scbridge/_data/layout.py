@@ -27,16 +27,24 @@ from scbridge._data.columns import (
     unlabelled_names,
 )
 from scbridge._data.droplets import cut_of_cells, find_cuts
-from scbridge._data.genes import GeneMap, Genes, feature_names
+from scbridge._data.genes import GeneMap, Genes, are_donor_peaks, feature_names, shared_genes
 from scbridge._data.labels import find_labels
+from scbridge._data.limits import check_limit
 from scbridge._data.new_types import find_new_types, with_new_types
 from scbridge._data.options import Options
-from scbridge._data.peaks import map_to_genes, map_to_peaks, shared_peaks, with_genes
+from scbridge._data.peaks import (
+    map_to_genes,
+    map_to_peaks,
+    peak_names,
+    shared_peaks,
+    with_genes,
+)
+from scbridge._data.unmeasured import measured_features
 from scbridge._formats.annotation import annotation_from_var
 from scbridge._matrices.matrix import Matrix, find_matrix
-from scbridge.pp._peak_checks import check_not_outer_join
 
-_OUTER_JOIN_CELLS = 2_000
+#: With fewer rows than this for each type, a reference holds mean profiles, and not cells.
+_CELLS_PER_TYPE = 5
 
 
 @dataclass
@@ -137,21 +145,14 @@ def _gene_bodies(reference: Matrix) -> pd.DataFrame | None:
     return None
 
 
-def _peak_names(matrix: Matrix, options: Options) -> pd.Index:
-    """Name the peaks of a matrix, refusing one whose values cannot be summed or compared."""
-    name = matrix.modality
-    if matrix.scale(options.get("input_scale", name)) != "counts":
-        raise InputError(
-            f"{matrix} holds transformed values, such as TF-IDF, but peaks are summed as "
-            "counts. Put the peaks' counts in layers['counts'], or set `layer`."
-        )
-    names = feature_names(matrix.var, name)
-    check_not_outer_join(matrix.probe(_OUTER_JOIN_CELLS), names, f"modality {name!r}")
-    return names
-
-
-def _batches(mdata: MuData, source: Source) -> np.ndarray | None:
-    return find_batches(mdata, source.modality, source.batch_key) if source.batch_key else None
+def _batches(mdata: MuData, name: str, options: Options) -> np.ndarray | None:
+    key = options.get("batch_key", name)
+    if not key:
+        return None
+    batches, where = find_batches(mdata, name, key), f"Column {key!r} of {name!r}"
+    advice = "Set `batch_key` to a column of samples or studies, or label the data in parts."
+    check_limit(len(pd.unique(batches)), "batches", where, advice)
+    return batches
 
 
 def _add_structure(
@@ -164,14 +165,14 @@ def _add_structure(
     elif peaks is not None:
         layer = options.get("layer", peaks)
         matrix = find_matrix(mdata[peaks], peaks, "atac", layer)
-        names = feature_names(matrix.var, peaks)
-        if peaks != source.modality:
-            check_not_outer_join(matrix.probe(_OUTER_JOIN_CELLS), names, f"modality {peaks!r}")
-            cuts = cut_of_cells(
-                source.droplet_cuts or (), _batches(mdata, source), len(genes.adata)
-            )
+        is_own = peaks == source.modality  # and so checked already
+        names = (feature_names(matrix.var, peaks) if is_own else peak_names(matrix)).unique()
+        if not is_own:
+            batches = _batches(mdata, source.modality, options)
+            cuts = cut_of_cells(source.droplet_cuts or (), batches, len(genes.adata))
             roles.check_same_cells(mdata, genes, matrix, cuts)
-        source.peaks, source.peak_layer, source.peak_names = peaks, layer, list(names.unique())
+        source.peaks, source.peak_layer = peaks, layer
+        source.peak_names = list(names[~are_donor_peaks(names)])
 
 
 def _query(
@@ -188,22 +189,22 @@ def _query(
     peaks = roles.find_peaks(mdata, name, queries, options.get("peaks", name), assay)
     assay = _assay(mdata, name, options, usual, with_peaks=peaks is not None)
     matrix, scale = _open(mdata, name, assay, options)
-    of_peaks = holds_peaks(mdata[name], name, assay)
+    of_peaks, batches = holds_peaks(mdata[name], name, assay), _batches(mdata, name, options)
     if of_peaks and genes.n_peaks:
-        gene_map = map_to_peaks(_peak_names(matrix, options), name, genes)
+        gene_map = map_to_peaks(peak_names(matrix, scale), name, genes)
     elif of_peaks:
         annotation = options.get("annotation", name)
         annotation = bodies if annotation is None else annotation
-        gene_map = map_to_genes(_peak_names(matrix, options), name, genes, annotation, orthologs)
+        gene_map = map_to_genes(peak_names(matrix, scale), name, genes, annotation, orthologs)
     else:
-        gene_map = genes.match(matrix.var, name, orthologs)
+        gene_map = genes.match(measured_features(matrix, batches), name, orthologs)
     if labels_key := options.get("query_labels_key", name):
         find_column(mdata, name, labels_key, "query_labels_key")
     layer, batch_key = options.get("layer", name), options.get("batch_key", name)
     source = Source(
         name, assay, layer, matrix.kind, scale, gene_map, labels_key, batch_key, of_peaks
     )
-    source.droplet_cuts = find_cuts(matrix, _batches(mdata, source))
+    source.droplet_cuts = find_cuts(matrix, batches)
     _add_structure(source, mdata, matrix, peaks, options)
     return source
 
@@ -260,24 +261,6 @@ def _holds_peaks(mdata: MuData, name: str, options: Options) -> bool:
     return holds_peaks(mdata[name], name, options.get("assay", name))
 
 
-def _features(
-    matrices: dict[str, Matrix], options: Options, *, of_peaks: bool
-) -> tuple[Genes, list[GeneMap]]:
-    """List the features of all references, and map each one's to them."""
-    if of_peaks:
-        return shared_peaks({name: _peak_names(m, options) for name, m in matrices.items()})
-    first, *others = matrices
-    genes, gene_map = Genes.of_reference(matrices[first].var, first)
-    maps = [gene_map]
-    for name in others:
-        if isinstance(options.orthologs, Mapping) and name in options.orthologs:
-            maps.append(genes.match(matrices[name].var, name, options.orthologs[name]))
-        else:
-            genes, gene_map = genes.joined(matrices[name].var, name)
-            maps.append(gene_map)
-    return genes, maps
-
-
 def plan_reference(
     mdata: MuData,
     options: Options,
@@ -303,7 +286,17 @@ def plan_reference(
     of_peaks = "peaks" in kinds.values()
     assay = "atac" if of_peaks else assays[names[0]]
     opened = {name: _open(mdata, name, assay, options) for name in names}
-    genes, maps = _features({n: m for n, (m, _) in opened.items()}, options, of_peaks=of_peaks)
+    batches = {name: _batches(mdata, name, options) for name in names}
+    if of_peaks:
+        genes, maps = shared_peaks({name: peak_names(*found) for name, found in opened.items()})
+    else:
+        features = {
+            name: measured_features(matrix, batches[name])
+            if mdata[name].n_obs >= _CELLS_PER_TYPE * len(classes.finest)
+            else matrix.var
+            for name, (matrix, _) in opened.items()
+        }
+        genes, maps = shared_genes(features, options.orthologs)
     parts = [
         Source(
             name,

@@ -1,16 +1,12 @@
 """Telling the user what the defaults came to."""
 
-import logging
-
 import numpy as np
 import pandas as pd
 
 from scbridge._checks import show
+from scbridge._data import logger
 from scbridge._data.layout import Layout
 from scbridge._data.reader import Reader
-
-#: A child of scvi-tools' logger, so that `scvi.settings.verbosity` applies.
-logger = logging.getLogger("scvi.scbridge")
 
 
 def _log_oddities(reader: Reader) -> None:

@@ -1,9 +1,11 @@
 """The `AnnDataManager` through which all data is read."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any, Self
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
+import pandas as pd
 import rich.pretty  # scvi-tools 1.4.2 also uses it, without importing it
 from anndata import AnnData
 from mudata import MuData
@@ -53,6 +55,22 @@ class Manager(AnnDataManager):
         _owners[self.adata_uuid] = mdata
         return self
 
+    def keep_in(self, store: dict[str, "Manager"]) -> None:
+        """Enter a class's `store` of setups, for as long as the user holds the data."""
+        store[self.adata_uuid] = kept = copy(self)
+        kept.adata = None
+        finalize(self.adata, store.pop, self.adata_uuid, None)
+
+    @staticmethod
+    def kept_in(store: Mapping[str, "Manager"], mdata: object) -> "Manager | None":
+        """Give the setup of this very object, if the `store` has one."""
+        uuid = mdata.uns.get("_scvi_uuid", "") if isinstance(mdata, MuData) else ""
+        if uuid not in store or _owners.get(uuid) is not mdata:
+            return None
+        manager = copy(store[uuid])
+        manager.adata = mdata
+        return manager
+
     def get_from_registry(self, registry_key: str) -> Any:
         """Give one field's values, wherever in the MuData they are."""
         field = {field.registry_key: field for field in self.fields}[registry_key]
@@ -82,6 +100,11 @@ def as_mudata(data: AnnData | MuData, modality: str) -> MuData:
         return data
     if not isinstance(data, AnnData):
         raise InputError(f"Expected a MuData or an AnnData, not a {type(data).__name__}.")
+    if not isinstance(data.obs, pd.DataFrame):
+        raise InputError(
+            "The `obs` and `var` of this AnnData are lazy. Load them, and leave the counts on "
+            "disk: `AnnData(adata.X, obs=adata.obs.to_memory(), var=adata.var.to_memory())`."
+        )
     return bundle({modality: data})
 
 
@@ -96,13 +119,20 @@ def as_new_sample(
     mapped = [value for value in vars(options).values() if isinstance(value, Mapping) and value]
     if mapped:  # the user's keywords have named it
         return as_mudata(data, next(iter(mapped[0])))
+    cells = as_mudata(data, "query")["query"]
     assay = options.assay or guess_assay(
-        data, "query", layer=options.layer, usual=trained.usual_assay
+        cells, "query", layer=options.layer, usual=trained.usual_assay
     )
     options.assay = require_assay(assay, "query")
     return as_mudata(
         data, next((s.modality for s in trained.queries if s.assay == assay), "query")
     )
+
+
+def share_record(mdata: MuData, key: str) -> None:
+    """Give a lone modality the record of its run, since the user may hold only that AnnData."""
+    if len(mdata.mod) == 1:
+        next(iter(mdata.mod.values())).uns[key] = mdata.uns[key]
 
 
 def make_actual(mdata: MuData) -> None:

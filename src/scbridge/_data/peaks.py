@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from scbridge._checks import InputError, show
-from scbridge._data.genes import GeneMap, Genes, feature_names
+from scbridge._data.genes import GeneMap, Genes, are_donor_peaks, feature_names
+from scbridge._matrices.matrix import Matrix
 from scbridge.pp._gene_activity import peak_gene_matrix
 from scbridge.pp._intervals import (
     check_chromosomes,
@@ -18,14 +19,28 @@ from scbridge.pp._intervals import (
     overlap_matrix,
     parse_intervals,
 )
-from scbridge.pp._peak_checks import check_same_build
+from scbridge.pp._peak_checks import check_not_outer_join, check_same_build
 
 _MIN_OVERLAPS = 100
+_OUTER_JOIN_CELLS = 2_000
+
+
+def peak_names(matrix: Matrix, scale: str = "counts") -> pd.Index:
+    """Name the peaks of a matrix, refusing one whose values cannot be summed or compared."""
+    if scale != "counts":
+        raise InputError(
+            f"{matrix} holds transformed values, such as TF-IDF, but peaks are summed as "
+            "counts. Put the peaks' counts in layers['counts'], or set `layer`."
+        )
+    names = feature_names(matrix.var, matrix.modality)
+    check_not_outer_join(matrix.probe(_OUTER_JOIN_CELLS), names, f"modality {matrix.modality!r}")
+    return names
 
 
 def _as_map(names: pd.Index, links: sparse.csr_matrix) -> GeneMap:
     rows, columns = links.tocoo().row, links.tocoo().col
-    table = pd.DataFrame({"peak": names[rows], "gene": columns}).drop_duplicates()
+    table = pd.DataFrame({"peak": names[rows], "gene": columns})
+    table = table[~are_donor_peaks(names)[rows]].drop_duplicates()
     return GeneMap(None, list(table["peak"]), table["gene"].to_numpy())
 
 

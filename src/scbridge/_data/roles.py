@@ -10,11 +10,13 @@ from pandas.api.types import is_list_like
 
 from scbridge._checks import InputError, show
 from scbridge._data.assays import hinted_assay, holds_peaks
+from scbridge._data.limits import check_limit
 from scbridge._matrices.matrix import Matrix
 from scbridge._matrices.pairing import mispaired_share
 
 _PAIRING_CELLS = 2_000
 _MAX_MISPAIRED = 0.05
+_JOIN = "Join those of one assay with `anndata.concat`, and tell them apart with `batch_key`."
 
 
 def as_names(given: Any, keyword: str) -> list[str]:
@@ -38,6 +40,7 @@ def check_present(mdata: MuData, name: str, keyword: str) -> None:
 def find_references(mdata: MuData, reference: str | Sequence[str] | None) -> list[str]:
     """Name the labelled modalities."""
     names = dict.fromkeys(as_names(reference, "reference"))
+    check_limit(len(names), "references", "`reference`", _JOIN)
     return [find_reference(mdata, name) for name in names] or [find_reference(mdata, None)]
 
 
@@ -80,6 +83,7 @@ def find_queries(
             )
         return candidates
     names = list(dict.fromkeys(as_names(query, "query")))
+    check_limit(len(names), "queries", "`query`", _JOIN)
     for name in names:
         check_present(mdata, name, "query")
     if not names or set(references) & set(names):

@@ -26,6 +26,8 @@ SCALES = ("counts", "normalized")
 _PROBE_CELLS = 500
 _DEPTH_CELLS = 2_000
 _DENSE_BLOCK = 10_000_000  # values
+#: So many empty rows are a sample if they have this share of a cell's features in another matrix.
+_MIN_EMPTIED, _AS_DEEP = 10, 0.25
 
 
 def _as_slice(rows: np.ndarray) -> slice | np.ndarray:
@@ -36,6 +38,8 @@ def _as_slice(rows: np.ndarray) -> slice | np.ndarray:
 
 def _copy_rows(stored: Any, rows: np.ndarray) -> sparse.csr_matrix:
     """Copy sorted, distinct rows of any kind of matrix, as float32."""
+    if sparse.issparse(getattr(stored, "_meta", None)):  # a dask array of sparse chunks
+        stored, rows = stored[_as_slice(rows)].compute().tocsr(), np.arange(len(rows))
     if not (sparse.issparse(stored) or isinstance(stored, CSRDataset)):
         step = max(1, _DENSE_BLOCK // stored.shape[1])
         parts = (stored[_as_slice(rows[i : i + step])] for i in range(0, len(rows), step))
@@ -132,10 +136,12 @@ class Matrix:
         block = _copy_rows(stored, rows)
         return _canonical(block if self.columns is None else block[:, self.columns])
 
+    def _spread(self, n_cells: int) -> np.ndarray:
+        return np.unique(np.linspace(0, self.adata.n_obs - 1, n_cells).astype(int))
+
     def probe(self, n_cells: int = _PROBE_CELLS) -> sparse.csr_matrix:
         """Read a few rows from all over the matrix, unchecked."""
-        rows = np.unique(np.linspace(0, self.adata.n_obs - 1, n_cells).astype(int))
-        return self._copy(self.stored, rows)
+        return self._copy(self.stored, self._spread(n_cells))
 
     def unlogged(self, rows: sparse.csr_matrix) -> sparse.csr_matrix:
         """Undo the log, if any, of rows of this matrix."""
@@ -159,6 +165,26 @@ class Matrix:
         parts = (index[i : i + _DEPTH_CELLS] for i in range(0, len(index), _DEPTH_CELLS))
         return np.concatenate([depths(self.rows(part), counts=counts) for part in parts])
 
+    def lacks_cells_of(self, other: "Matrix") -> bool:
+        """Tell whether some rows are empty, as a join leaves them, that the `other` fills."""
+        if sparse.issparse(self.stored) or isinstance(self.stored, np.ndarray):
+            rows, values = np.arange(self.adata.n_obs), self.stored
+        else:
+            rows, values = self._spread(_PROBE_CELLS), self.probe(_PROBE_CELLS)
+        if sparse.issparse(values):
+            is_empty = sparse.csr_matrix(values).getnnz(axis=1) == 0
+        else:
+            is_empty = ~np.asarray(values).any(axis=1)
+        if is_empty.sum() < _MIN_EMPTIED or is_empty.all():
+            return False
+        theirs, usual = (
+            other._copy(other.stored, some[:: 1 + len(some) // _PROBE_CELLS])
+            for some in (rows[is_empty], rows[~is_empty])
+        )
+        deep = np.diff(theirs.indptr) > _AS_DEEP * np.median(np.diff(usual.indptr))
+        # Scaling gives cells that are truly empty values too, but all the same ones.
+        return len(np.unique(theirs[deep] @ np.arange(theirs.shape[1]))) >= _MIN_EMPTIED
+
     def check(self) -> None:
         """Refuse bad values now, if the matrix is in memory. A file is checked as it is read."""
         if sparse.issparse(self.stored) or isinstance(self.stored, np.ndarray):
@@ -173,14 +199,15 @@ class Matrix:
             raise self.unusable("scaled")
 
     def unusable(self, kind: str) -> InputError:
-        """Say that the matrix holds ``"missing"`` or ``"scaled"`` values."""
-        advice = (
-            "Pass the raw counts, or set the missing values to zero if that is what they mean."
-            if kind == "missing"
-            else "Put the counts in layers['counts'], or set `layer` to counts or log-normalised "
-            f"values (layers here: {show(_layers(self.adata))}). For antibodies after CLR or dsb, "
-            "set `assay` to 'protein'."
-        )
+        """Say that the matrix holds ``"missing"``, ``"mixed"`` or ``"scaled"`` values."""
+        advice = {
+            "missing": "Pass the raw counts, or set the missing values to zero if that is what "
+            "they mean.",
+            "mixed": "Give all samples the same kind of values before they are joined.",
+            "scaled": "Put the counts in layers['counts'], or set `layer` to counts or "
+            f"log-normalised values (layers here: {show(_layers(self.adata))}). For antibodies "
+            "after CLR or dsb, set `assay` to 'protein'.",
+        }[kind]
         return InputError(f"{self} has {KINDS[kind]}. {advice}")
 
     def scale(self, stated: str | None) -> str:
@@ -261,14 +288,23 @@ def find_matrix(
             "the filter that made it."
         )
     found: dict[str, Matrix] = {}
+    x = Matrix(adata, modality, "X", assay) if _has_x(adata) else None
     for location in _locations(adata, modality, layer):
         matrix = Matrix(adata, modality, location, assay)
+        if location != "X" and x is not None and matrix.lacks_cells_of(x):
+            if layer is None and x.kind != "scaled":
+                continue
+            raise InputError(
+                f"{matrix} is empty for some cells that X has, as when only some of the joined "
+                "samples had that layer. Give every sample its counts before the join, or set "
+                "`layer` to a matrix that has all cells."
+            )
         if matrix.kind == prefer:
             return matrix
         found.setdefault(matrix.kind, matrix)
     # Only counts make up for a matrix with missing values, which may itself have been the counts.
     kind = "missing" if "missing" in found and "integers" not in found else None
     kind = kind or next(kind for kind in KINDS if kind in found)
-    if kind in ("scaled", "missing"):
+    if kind in ("mixed", "scaled", "missing"):
         raise found[kind].unusable(kind)
     return found[kind]

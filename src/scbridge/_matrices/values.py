@@ -17,6 +17,7 @@ KINDS = {
     "scores": "fractional counts or scores",
     "logged": "log-normalised values",
     "zeros": "only zeros",
+    "mixed": "counts in some cells and log-normalised values in others",
     "scaled": "negative values, as scaled genes do",
     "missing": "NaN or infinite values",
 }
@@ -60,6 +61,15 @@ def unlogged(sample: sparse.csr_matrix) -> sparse.csr_matrix:
     return _undo(sample, log_base(sample) or np.e)
 
 
+def _is_mixed(sample: sparse.csr_matrix) -> bool:
+    """Tell whether some cells hold counts and the others provably logs, as a join can give."""
+    fractions = (sample - sample.floor()).getnnz(axis=1) > 0
+    whole = ~fractions & (sample.getnnz(axis=1) > 0)
+    if min(fractions.sum(), whole.sum()) < _MIN_CELLS or log_base(sample):
+        return False
+    return log_base(sample[fractions]) is not None
+
+
 def proven_kind(sample: sparse.csr_matrix, assay: str) -> str | None:
     """Give the one of `KINDS` that some cells hold, or None for small fractions of any origin."""
     values = sample.data
@@ -71,6 +81,8 @@ def proven_kind(sample: sparse.csr_matrix, assay: str) -> str | None:
         return "logged" if assay == "protein" else "scaled"  # CLR and dsb are centred
     if (values == values.round()).all():
         return "integers"
+    if _is_mixed(sample):
+        return "mixed"
     if values.max() > MAX_LOGGED or _are_multiples(sample, values):
         return "scores"
     if assay == "protein" or log_base(sample):
