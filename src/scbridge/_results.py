@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,13 @@ from mudata import MuData
 
 from scbridge._checks import InputError, show
 from scbridge._data.columns import find_column, look_up, renamed
+from scbridge._formats.bundle import bundle
 from scbridge._keys import UNKNOWN, ResultKeys
 
-__all__ = ["Results", "in_order", "joint_anndata"]
+__all__ = ["Data", "Results", "in_order", "joint_anndata"]
+
+#: What holds results: a MuData, or the AnnData that `load_query_data` took.
+Data: TypeAlias = MuData | AnnData
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -26,12 +30,15 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=rank)
 
 
-def _find_key(mdata: MuData, key: str | None) -> str:
-    if not isinstance(mdata, MuData):
+def _find_key(mdata: Data, key: str | None) -> str:
+    records = mdata.uns if isinstance(mdata, Data) else {}
+    keys = [k for k, v in records.items() if isinstance(v, Mapping) and "diagnostics" in v]
+    if not keys and not isinstance(mdata, MuData):
         raise InputError(
-            f"Expected the MuData that a model was trained on, not a {type(mdata).__name__}."
+            f"Expected the MuData that a model was trained on, not a {type(mdata).__name__} "
+            "without the record of a run. Pass `model.adata`, or the AnnData that "
+            "`load_query_data` took."
         )
-    keys = [k for k, v in mdata.uns.items() if isinstance(v, Mapping) and "diagnostics" in v]
     if not keys:
         raise InputError("This MuData has no results in `uns`. Train a model on it first.")
     if key is None and len(keys) > 1:
@@ -44,10 +51,14 @@ def _find_key(mdata: MuData, key: str | None) -> str:
 class Results:
     """One run's results, as a model wrote them or as they come back from a file."""
 
-    def __init__(self, mdata: MuData, key: str | None = None) -> None:
-        self.mdata, self.key = mdata, _find_key(mdata, key)
+    def __init__(self, mdata: Data, key: str | None = None) -> None:
+        self.key = _find_key(mdata, key)
         self.keys = ResultKeys(self.key)
         self.record: dict[str, Any] = mdata.uns[self.key]
+        if isinstance(mdata, AnnData):
+            mdata = bundle({str(self.record["queries"][0]): mdata})
+            mdata.uns[self.key] = self.record
+        self.mdata: MuData = mdata
         self.classes = [str(name) for name in self.record["classes"]]
         self.queries = [str(name) for name in self.record["queries"] if name in mdata.mod]
         plain = {"levels": self.record["levels"], "old_names": [], "new_names": []}
@@ -103,13 +114,13 @@ class Results:
         return None if column is None else pd.Series(column, dtype=object)
 
 
-def joint_anndata(mdata: MuData, *, key: str | None = None) -> AnnData:
+def joint_anndata(mdata: Data, *, key: str | None = None) -> AnnData:
     """Stack the reference and the queries, for scanpy's neighbours, UMAP and Leiden.
 
     Parameters
     ----------
     mdata
-        A MuData that holds results.
+        The MuData or AnnData that holds results.
     key
         The prefix of those results, such as ``"scbridge"``. Needed only if there are several.
 
@@ -120,7 +131,7 @@ def joint_anndata(mdata: MuData, *, key: str | None = None) -> AnnData:
     queries' calls) and the result columns, which are missing for reference cells.
     """
     results = Results(mdata, key)
-    names, embedding = results.modalities, results.keys.embedding
+    mdata, names, embedding = results.mdata, results.modalities, results.keys.embedding
     sizes = [mdata[name].n_obs for name in names]
     calls = pd.concat([results.calls(name) for name in results.queries], ignore_index=True)
     obs = calls.set_axis(range(sum(sizes) - len(calls), sum(sizes))).reindex(range(sum(sizes)))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeAlias
+from weakref import finalize
 
 import mudata
 import numpy as np
@@ -26,6 +27,7 @@ from scbridge._data.manager import (
     make_actual,
     plain_arguments,
     print_registry,
+    share_record,
 )
 from scbridge._data.options import Options
 from scbridge._data.reader import Reader
@@ -70,14 +72,7 @@ class TransferModel(BaseModelClass):
         start = recipe if isinstance(recipe, self.recipes) else self._recipe_class(recipe)()  # type: ignore[call-arg]
         changes = {name: value for name, value in chosen.items() if value is not None}
         hyperparameters = replace(start, **changes)
-        uuid = mdata.uns.get("_scvi_uuid") if isinstance(mdata, MuData) else None
-        manager = self._setup_adata_manager_store.get(uuid)
-        if manager is None or manager.adata is not mdata:
-            raise InputError(
-                f"Call `{type(self).__name__}.setup_mudata(mdata)` on this very object first; a "
-                "copy or a subset needs a setup of its own."
-            )
-        layout = manager.fields[0].layout
+        layout = self._get_most_recent_anndata_manager(mdata, required=True).fields[0].layout
         as_published = hyperparameters.name == "paper" or chosen.get("impute")
         if as_published and (layout.reference.parts or layout.genes.n_peaks):
             raise InputError(
@@ -88,7 +83,18 @@ class TransferModel(BaseModelClass):
         self._start(layout, hyperparameters, None)
         self.init_params_ |= {name: getattr(hyperparameters, name) for name in chosen}
 
+    @classmethod
+    def _get_most_recent_anndata_manager(cls, adata: MuData, required: bool = False) -> Any:
+        manager = Manager.kept_in(cls._setup_adata_manager_store, adata)
+        if manager is None and required:
+            raise InputError(
+                f"Call `{cls.__name__}.setup_mudata(mdata)` on this very object first; a copy or "
+                "a subset needs a setup of its own."
+            )
+        return manager
+
     def _start(self, layout: Layout, hyperparameters: Recipe, borrowed: Borrowed | None) -> None:
+        finalize(self, self._per_instance_manager_store.pop, self.id, None)
         self._layout, self._borrowed = layout, borrowed
         #: The recipe, with all of its hyperparameters.
         self.hyperparameters = hyperparameters
@@ -176,8 +182,8 @@ class TransferModel(BaseModelClass):
             A column with the known labels of some query cells. No other query label is read. A
             label may name a new type, which the ``"Unknown"`` cells near it then take.
         assay
-            ``"rna"``, ``"atac"`` or ``"protein"``. By default told from each modality's name and
-            features. A single ``"atac"`` describes the queries only.
+            ``"rna"``, ``"atac"`` or ``"protein"``. By default told from each modality's features,
+            values and name. A single ``"atac"`` describes the queries only.
         layer
             The layer to read, or ``"X"`` or ``"raw"``. By default wherever the counts are.
         input_scale
@@ -223,7 +229,7 @@ class TransferModel(BaseModelClass):
             mdata, layout, layout.references + layout.queries, cls.__name__, arguments
         )
         check_names(layout, manager.reader(layout.reference))
-        cls.register_manager(manager)
+        manager.keep_in(cls._setup_adata_manager_store)
 
     @classmethod
     def setup_anndata(cls, *args: Any, **kwargs: Any) -> None:
@@ -251,7 +257,7 @@ class TransferModel(BaseModelClass):
         manager = _register(mdata, layout, sources, name, self.registry_["setup_args"])
         self._adata, self._adata_manager = mdata, manager
         self.registry_, self.summary_stats = manager.registry, manager.summary_stats
-        self._register_manager_for_instance(manager)
+        self._per_instance_manager_store[self.id] = {manager.adata_uuid: manager}
 
     @property
     def device(self) -> torch.device:
@@ -354,6 +360,7 @@ class TransferModel(BaseModelClass):
         self.module, self.trainer = module, runner.trainer
         self._adopt(run)
         _writing.write(mdata, run, scores, embedding, replace_all=True)
+        share_record(mdata, key)
 
     def _query_indices(self, query: str | None) -> list[int]:
         names = [source.modality for source in self._layout.queries]
@@ -598,6 +605,7 @@ class TransferModel(BaseModelClass):
         )
         self._adopt(run)
         _writing.write(mdata, run, scores, embedding, replace_all=not is_ours)
+        share_record(mdata, run.key)
 
     def save(
         self,

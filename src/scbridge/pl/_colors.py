@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from itertools import cycle
 
 from matplotlib.colors import rgb_to_hsv, to_hex, to_rgb
-from mudata import MuData
 from scanpy.plotting import palettes
 
 from scbridge._keys import STATUSES, UNKNOWN
-from scbridge._results import Results, in_order
+from scbridge._results import Data, Results, in_order
 
 GREY = "#a6abb3"
 #: Unlike the first colours of the types, which stand beside them.
@@ -33,7 +32,7 @@ def colors_for(names: Iterable[str]) -> dict[str, str]:
     return dict(zip(dict.fromkeys(names), cycle(_COLORS)))
 
 
-def palette(mdata: MuData, *, key: str | None = None) -> dict[str, str]:
+def palette(mdata: Data, *, key: str | None = None) -> dict[str, str]:
     """Give the colour of each cell type, to pass as `palette` to scanpy's plots.
 
     The colours depend on the reference's types alone, so all runs on one reference share them.
@@ -41,7 +40,7 @@ def palette(mdata: MuData, *, key: str | None = None) -> dict[str, str]:
     Parameters
     ----------
     mdata
-        A MuData that holds results.
+        The MuData or AnnData that holds results.
     key
         The prefix of the results. Needed only if there are several.
 

@@ -9,7 +9,7 @@ from mudata import MuData
 from scbridge._checks import InputError
 from scbridge._data.columns import find_column
 from scbridge._keys import UNKNOWN
-from scbridge._results import Results, in_order
+from scbridge._results import Data, Results, in_order
 from scbridge.pl._colors import QUERY_COLORS, REFERENCE_COLOR, colors_for, palette
 from scbridge.pl._figure import (
     FONT_SIZE,
@@ -46,7 +46,7 @@ def _shares(groups: pd.Series, labels: pd.Series) -> pd.DataFrame:
 
 
 def confusion(
-    mdata: MuData,
+    mdata: Data,
     groupby: str,
     *,
     query: str | None = None,
@@ -60,7 +60,7 @@ def confusion(
     Parameters
     ----------
     mdata
-        A MuData that holds results.
+        The MuData or AnnData that holds results.
     groupby
         A column of the query with clusters or known labels. Each is a row that sums to 100%.
     query
@@ -70,7 +70,7 @@ def confusion(
     """
     results = Results(mdata, key)
     query = results.one_query(query)
-    groups = find_groups(mdata, query, groupby)
+    groups = find_groups(results.mdata, query, groupby)
     table, sizes = _shares(groups, results.cell_types(query)), groups.value_counts()
     # Known types follow their namesakes, and clusters their commonest label: a diagonal.
     own = table.columns.get_indexer(table.index)
@@ -133,7 +133,7 @@ def _bars_with_intervals(ax: Panels, tables: dict[str, pd.DataFrame], types: lis
 
 
 def proportions(
-    mdata: MuData,
+    mdata: Data,
     groupby: str | None = None,
     *,
     stacked: bool | None = None,
@@ -148,7 +148,7 @@ def proportions(
     Parameters
     ----------
     mdata
-        A MuData that holds results.
+        The MuData or AnnData that holds results.
     groupby
         A column of the queries, with bars for each value. By default their `batch_key`, if it
         has at most 200 values.
@@ -164,7 +164,7 @@ def proportions(
     queries = results.queries if query is None else [results.one_query(query)]
     tables: dict[str, pd.DataFrame] = {}
     for name in queries:
-        groups = find_groups(mdata, name, groupby) if groupby else results.samples(name)
+        groups = find_groups(results.mdata, name, groupby) if groupby else results.samples(name)
         groups = None if groups is None or groups.nunique() > MAX_GROUPS else groups
         prefix = f"{name}: " * (len(queries) > 1 and groups is not None)
         tables |= {prefix + k: v for k, v in shares_by_group(results, name, groups).items()}

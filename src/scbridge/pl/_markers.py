@@ -4,11 +4,10 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from mudata import MuData
 
 from scbridge._checks import InputError
 from scbridge._checks import show as listed
-from scbridge._results import Results, in_order
+from scbridge._results import Data, Results, in_order
 from scbridge.pl._dots import dot_plot
 from scbridge.pl._figure import FONT_SIZE, Drawn, Panels, finish, panels, text, text_width
 from scbridge.pl._genes import Expression, GeneList, Layer
@@ -18,7 +17,7 @@ _USUAL_COLUMNS = 50
 
 
 def markers(
-    mdata: MuData,
+    mdata: Data,
     *,
     genes: GeneList | None = None,
     n_genes: int | None = None,
@@ -36,7 +35,7 @@ def markers(
     Parameters
     ----------
     mdata
-        A MuData that holds results.
+        The MuData or AnnData that holds results.
     genes
         Your own genes: a list, a mapping from types to lists, or a text or table file. They are
         read from the counts and drawn as dots, whose size is the share of cells that have the

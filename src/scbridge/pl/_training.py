@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from mudata import MuData
 from scipy.stats import norm
 
 from scbridge._checks import InputError
-from scbridge._results import Results
+from scbridge._results import Data, Results
 from scbridge.pl._colors import GREY, STATUS_COLORS, palette
 from scbridge.pl._figure import (
     FONT_SIZE,
@@ -36,7 +35,7 @@ def _calls(results: Results) -> pd.DataFrame:
 
 
 def rounds(
-    mdata: MuData,
+    mdata: Data,
     *,
     key: str | None = None,
     show: bool | None = None,
@@ -48,7 +47,7 @@ def rounds(
     Parameters
     ----------
     mdata
-        A MuData that holds results of SCBRIDGE.
+        The MuData or AnnData that holds results of SCBRIDGE.
     key, show, save, ax
         See :mod:`scbridge.pl`. There are two panels.
     """
@@ -92,7 +91,7 @@ def _draw_mixture(ax: Axes, mixture: dict[str, Any], names: tuple[str, str]) -> 
 
 
 def reliability(
-    mdata: MuData,
+    mdata: Data,
     *,
     key: str | None = None,
     show: bool | None = None,
@@ -104,7 +103,7 @@ def reliability(
     Parameters
     ----------
     mdata
-        A MuData that holds results of SCBRIDGE.
+        The MuData or AnnData that holds results of SCBRIDGE.
     key, show, save, ax
         See :mod:`scbridge.pl`. There are three panels.
     """

@@ -12,12 +12,11 @@ from anndata import AnnData
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
-from mudata import MuData
 
 from scbridge._checks import InputError
 from scbridge._checks import show as listed
 from scbridge._data.columns import look_up
-from scbridge._results import Results, in_order
+from scbridge._results import Data, Results, in_order
 from scbridge.pl import _colors
 from scbridge.pl._colors import QUERY_COLORS, REFERENCE_COLOR, STATUS_COLORS, colors_for
 from scbridge.pl._figure import (
@@ -185,7 +184,7 @@ def _arrange(
 
 
 def umap(
-    mdata: MuData,
+    mdata: Data,
     color: str | Sequence[str] | None = None,
     *,
     basis: str = "joint",
@@ -211,7 +210,7 @@ def umap(
     Parameters
     ----------
     mdata
-        A MuData that holds results.
+        The MuData or AnnData that holds results.
     color
         What to colour by, in a panel each: ``"modality"``, ``"cell_type"`` (the reference's own
         labels and the queries' calls), a result such as ``"confidence"`` or ``"status"``, a

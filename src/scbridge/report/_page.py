@@ -17,7 +17,7 @@ from scbridge import pl
 from scbridge._data.columns import look_up
 from scbridge._files import staged_file
 from scbridge._keys import UNKNOWN
-from scbridge._results import Results, in_order
+from scbridge._results import Data, Results, in_order
 from scbridge.pl._colors import STATUS_COLORS
 from scbridge.pl._composition import find_groups
 from scbridge.pl._dots import dot_plot
@@ -101,7 +101,7 @@ def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
 
 
 def render(
-    mdata: MuData,
+    mdata: Data,
     *,
     key: str | None = None,
     title: str = "Cell type report",
@@ -111,7 +111,7 @@ def render(
 ) -> str:
     """Give the report as HTML. The arguments are those of :func:`write`."""
     results = Results(mdata, key)
-    compared = compared_queries(mdata, results.queries, compare)
+    compared = compared_queries(results.mdata, results.queries, compare)
     genes, dots = None, {}
     if markers is not None:
         genes = Expression.of(results, results.modalities, layer).markers(markers)
@@ -134,8 +134,8 @@ def render(
         grade=max((query["grade"] for query in queries), key=_GRADES.index),
         queries=queries,
         reference=results.references,
-        reference_cells=sum(mdata[name].n_obs for name in results.references),
-        n_cells=sum(mdata[name].n_obs for name in results.modalities),
+        reference_cells=sum(results.mdata[name].n_obs for name in results.references),
+        n_cells=sum(results.mdata[name].n_obs for name in results.modalities),
         max_drawn=MAX_CELLS,
         compare=compare,
         genes=genes,
@@ -148,7 +148,7 @@ def render(
 
 
 def write(
-    mdata: MuData,
+    mdata: Data,
     path: str | PathLike[str],
     *,
     key: str | None = None,
@@ -162,7 +162,8 @@ def write(
     Parameters
     ----------
     mdata
-        A MuData that holds results. It gains UMAP coordinates, as from :func:`scbridge.pl.umap`.
+        The MuData or AnnData that holds results. It gains UMAP coordinates, as from
+        :func:`scbridge.pl.umap`.
     path
         The file to write, whole or not at all.
     key

@@ -3,9 +3,8 @@
 from typing import Any
 
 import pandas as pd
-from mudata import MuData
 
-from scbridge._results import Results, in_order
+from scbridge._results import Data, Results, in_order
 from scbridge.tl._columns import read_groups
 
 
@@ -25,7 +24,7 @@ def _vote(cells: pd.DataFrame) -> dict[str, Any]:
 
 
 def label_groups(
-    mdata: MuData, groupby: str, *, query: str | None = None, key: str | None = None
+    mdata: Data, groupby: str, *, query: str | None = None, key: str | None = None
 ) -> pd.DataFrame:
     """Give each of your clusters the commonest label of its cells.
 
@@ -34,7 +33,7 @@ def label_groups(
     Parameters
     ----------
     mdata
-        A MuData that holds results. It is not changed.
+        The MuData or AnnData that holds results. It is not changed.
     groupby
         A column of the query, such as ``"leiden"``. Cells without a value are left out.
     query
@@ -52,7 +51,7 @@ def label_groups(
     """
     results = Results(mdata, key)
     query = results.one_query(query)
-    groups, values = read_groups(mdata, query, groupby)
+    groups, values = read_groups(results.mdata, query, groupby)
     calls = results.calls(query).astype({"label": object})
     rows = {str(name): _vote(cells) for name, cells in calls.groupby(groups) if name}
     names = in_order(rows)

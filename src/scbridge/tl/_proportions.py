@@ -2,12 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from mudata import MuData
 from scipy.special import betaincinv
 
 from scbridge._checks import InputError
 from scbridge._keys import UNKNOWN
-from scbridge._results import Results, in_order
+from scbridge._results import Data, Results, in_order
 from scbridge.tl._columns import read_groups
 
 _COLUMNS = ["cell_type", "share", "low", "high"]
@@ -81,7 +80,7 @@ def shares_by_group(
 
 
 def proportions(
-    mdata: MuData, groupby: str | None = None, *, query: str | None = None, key: str | None = None
+    mdata: Data, groupby: str | None = None, *, query: str | None = None, key: str | None = None
 ) -> pd.DataFrame:
     """Estimate each type's share of the cells, corrected for misclassification.
 
@@ -91,7 +90,7 @@ def proportions(
     Parameters
     ----------
     mdata
-        A MuData that holds results. It is not changed.
+        The MuData or AnnData that holds results. It is not changed.
     groupby
         A column of the query, such as ``"sample"`` or ``"condition"``. Cells without a value are
         left out. By default the query is one group.
@@ -115,7 +114,7 @@ def proportions(
             "`groupby` to that."
         )
     groups, values = (
-        (None, {query: query}) if groupby is None else read_groups(mdata, query, groupby)
+        (None, {query: query}) if groupby is None else read_groups(results.mdata, query, groupby)
     )
     tables = [
         table.reset_index().assign(**{} if groupby is None else {groupby: values[name]})
