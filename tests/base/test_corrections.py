@@ -74,3 +74,19 @@ def test_near_misses_of_real_names(name, known, is_near):
 def test_another_number_is_another_type(lacking):
     SCBRIDGE.setup_mudata(lacking, **given(lacking, [0], "Type 9"))
     assert SCBRIDGE(lacking)._layout.answers.finest[-1] == "Type 9"
+
+
+def test_a_scattered_new_name_leaves_the_other_cells_alone(lacking):
+    before, rows = results(fit(SCBRIDGE, lacking), "query"), np.arange(0, 240, 12)
+    after = results(fit(SCBRIDGE, lacking, **given(lacking, rows, "Doublet")), "query")
+    others = np.setdiff1d(range(240), rows)
+    assert (after["label"].iloc[others] == "Doublet").mean() < 0.02
+    sure = [(table["status"].iloc[others] == "confident").mean() for table in (before, after)]
+    assert sure[1] > sure[0] - 0.05 > 0.5
+
+
+def test_labels_on_the_wrong_rows_are_refused(mdata):
+    obs = mdata["atac"].obs
+    obs["known"] = np.roll(obs["cell_type"].astype(str), 1)
+    with refused("'known'", "wrong rows", "by barcode"):
+        fit(SCBRIDGE, mdata, query_labels_key={"atac": "known"})

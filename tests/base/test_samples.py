@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from anndata import concat
 from scipy import sparse
 
 from scbridge import SCBRIDGE
@@ -91,3 +92,8 @@ def test_a_batch_that_was_not_fitted(mdata):
     mdata["atac"].obs["sample"] = ["a", "c"] * 120
     with refused("not fitted to the batches 'c'", "load_query_data"):
         model.predict(mdata)
+
+
+def test_another_sample_is_refused_among_the_model_s_own_cells(model, cells):
+    with another_sample():
+        model.predict(concat([cells[:160], shifted(cells[160:])]))

@@ -130,7 +130,8 @@ def test_a_multiome_query_must_be_chosen_from(sim, data, tmp_path):
 )
 def test_names_and_assays_come_from_the_files(sim, data, tmp_path, file, name, assay):
     path = tmp_path / file
-    (sim["rna"].write_zarr if file.endswith("zarr") else sim["rna"].write_h5ad)(path)
+    cells = sim["atac" if assay == "atac" else "rna"]
+    (cells.write_zarr if file.endswith("zarr") else cells.write_h5ad)(path)
     assert read(data / "rna.h5ad", path)[1]["assay"] == {"rna": "rna", name: assay}
 
 

@@ -11,7 +11,7 @@ from scbridge._checks import InputError, show
 from scbridge._data.layout import Layout
 from scbridge._data.log import logger
 from scbridge._data.roles import pair_rows, require_peak_rows
-from scbridge._keys import ResultKeys
+from scbridge._keys import UNKNOWN, ResultKeys
 from scbridge._saved.run import Run
 from scbridge.base._calls import draw_calls
 from scbridge.base._record import describe_query, describe_references, describe_run
@@ -91,6 +91,7 @@ def _write_peaks(mdata: MuData, run: Run, calls: list[pd.DataFrame], *, replace_
             tables[source.peaks] = pd.concat([tables.get(source.peaks), table])
     for name, table in tables.items():
         table = table[~table.index.duplicated()].reindex(range(mdata[name].n_obs))
+        table["label"] = table["label"].astype(object).fillna(UNKNOWN)
         text = {column: "category" for column, values in table.items() if values.dtype.kind == "O"}
         _write_columns(mdata[name], run, table.astype(text), replace_all=replace_all)
 
