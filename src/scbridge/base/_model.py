@@ -148,6 +148,8 @@ class TransferModel(SetupMixin, PredictionMixin):
     ) -> None:
         """Write the trained model to a folder, whole or not at all.
 
+        After a distributed training, call it on every rank. The first writes, and all wait for it.
+
         Parameters
         ----------
         dir_path
@@ -164,20 +166,21 @@ class TransferModel(SetupMixin, PredictionMixin):
             Passed to `mudata.write_h5mu`.
         """
         run = self._trained()
-        if self.trainer is not None and not self.trainer.is_global_zero:
-            return  # every process of a distributed run holds the same model
         if save_anndata and (
             self.adata is None or any(m.isbacked for m in self.adata.mod.values())
         ):
             raise InputError("The model has no data in memory to save. Leave out `save_anndata`.")
-        _storage.save(
-            replace(run, registry=self.registry_),
-            self.adata if save_anndata else None,
-            _storage.Files(dir_path, prefix),
-            overwrite,
-            save_kwargs or {},
-            anndata_write_kwargs,
-        )
+        if self.trainer is None or self.trainer.is_global_zero:
+            _storage.save(
+                replace(run, registry=self.registry_),
+                self.adata if save_anndata else None,
+                _storage.Files(dir_path, prefix),
+                overwrite,
+                save_kwargs or {},
+                anndata_write_kwargs,
+            )
+        if self.trainer is not None:
+            self.trainer.strategy.barrier()
 
     @classmethod
     def load(

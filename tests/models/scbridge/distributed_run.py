@@ -1,6 +1,7 @@
 """Train on two CPU processes, and have each note what it ended with."""
 
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -23,4 +24,6 @@ ended = {
     "rounds": len(model.rounds),
 }
 torch.save(ended, folder / f"rank{rank}.pt")
+time.sleep(rank == 0)  # so that the other rank would look for the model too soon
 model.save(folder / f"model{rank}")
+SCBRIDGE.load(folder / "model0")
