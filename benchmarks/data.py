@@ -43,6 +43,8 @@ class Task:
     setup: dict[str, Any] = field(default_factory=dict)
     #: The cells that are scored, if not all are.
     scored: np.ndarray | None = None
+    #: What the reference's rows are: "cells", or for each type "markers" or "profiles".
+    kind: str = "cells"
 
     @property
     def labels(self) -> np.ndarray:

@@ -16,6 +16,8 @@ PEERS: dict[str, Method] = {
     "Seurat": peers.seurat,
     "Harmony": partial(peers.harmony, variable=True),
     "logistic regression": partial(peers.logistic, variable=True),
+    "score_genes by cluster": partial(peers.by_cluster, ulm=False),
+    "ULM by cluster": partial(peers.by_cluster, ulm=True),
     "CellTypist": peers.celltypist,
     "SingleR": peers.singler,
     "scANVI": peers.scanvi,
@@ -51,6 +53,8 @@ METHODS: dict[str, Method] = {
 
 def applies(name: str, task: Task) -> bool:
     """Tell whether a method can take a task."""
+    if name in PEERS and name.endswith("by cluster") != (task.kind == "markers"):
+        return False
     if name in PEERS and (task.others or "annotation" in task.setup):
         return False
     if name in ("CellTypist", "SingleR"):

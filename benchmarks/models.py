@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import scvi
+from anndata import AnnData
 from data import LABELS_KEY, Task
 from scoring import Outcome
 
-from scbridge import SCBRIDGE, tl
+from scbridge import SCBRIDGE, Reference, tl
+from scbridge._formats.bundle import bundle
 from scbridge.base._training import Job, prepare
 from scbridge.reference._profiles import MAX_CELLS
 
@@ -17,10 +19,22 @@ for name in ("lightning.fabric", "lightning.pytorch"):
     logging.getLogger(name).setLevel(logging.WARNING)
 
 
+def _from_table(model_class: Any, task: Task) -> Any:
+    table = task.reference.to_df().T.rename_axis("gene")
+    make = Reference.from_markers if task.kind == "markers" else Reference.from_profiles
+    mdata = bundle({name: part for name, part in task.mudata().mod.items() if name != "reference"})
+    scale = task.setup.get("input_scale", {}).get("query")
+    keywords = {"assay": task.assay, "input_scale": scale, "orthologs": task.orthologs}
+    keywords = {name: {"query": value} for name, value in keywords.items()}
+    return model_class.load_query_data(mdata, make(table), query="query", **keywords)
+
+
 def create(model_class: Any, task: Task, seed: int, **options: Any) -> Any:
     """Give ``model_class(**options)``, set up on a task."""
     scvi.settings.seed = seed
     mdata, sides = task.mudata(), {"reference": "reference", "query": "query"} | task.setup
+    if task.kind != "cells":
+        return _from_table(model_class, task)
     assay = dict.fromkeys(np.ravel(sides["reference"]).tolist(), task.reference_assay)
     assay |= dict.fromkeys(np.ravel(sides["query"]).tolist(), task.assay)
     model_class.setup_mudata(
@@ -67,7 +81,7 @@ def outcome(model: Any) -> Outcome:
         candidates=query.obs[f"{key}_candidates"].to_numpy(str),
         shares=tl.proportions(mdata, key=key, query="query").set_index("cell_type"),
         failed=mdata.uns[key]["diagnostics"]["query"]["grade"] == "failed",
-        reference_embedding=mdata["reference"].obsm.get(f"X_{key}"),
+        reference_embedding=mdata.mod.get("reference", AnnData()).obsm.get(f"X_{key}"),
         query_embedding=query.obsm[f"X_{key}"],
         structure=query.obsm[f"{key}_structure"],
     )

@@ -14,6 +14,7 @@ from anndata import AnnData
 from data import Task, data_folder
 from features import (
     N_VARIABLE,
+    log_normalize,
     normalize_for,
     principal_components,
     shared_counts,
@@ -24,8 +25,12 @@ from features import (
 from scipy import sparse
 from scipy.io import mmwrite
 from scoring import Outcome
+from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+
+from scbridge._matrices.values import MAX_LOGGED
 
 
 def harmony(task: Task, seed: int, *, variable: bool = False) -> Outcome:
@@ -71,6 +76,51 @@ def logistic(task: Task, seed: int, *, variable: bool = False) -> Outcome:
     return _from_probabilities(
         classifier.predict_proba(query.toarray() - query_offset), classifier.classes_
     )
+
+
+def neighbour_graph(points: np.ndarray) -> AnnData:
+    """Give scanpy's graph of each cell's 15 exact neighbours."""
+    cells = AnnData(points)
+    sc.pp.neighbors(cells, use_rep="X", transformer="sklearn")
+    return cells
+
+
+def leiden(graph: AnnData, seed: int, resolution: float = 1) -> np.ndarray:
+    """Give scanpy's Leiden clusters of a `neighbour_graph`."""
+    sc.tl.leiden(graph, resolution, flavor="igraph", n_iterations=2, random_state=seed)
+    return graph.obs["leiden"].to_numpy(int)
+
+
+def by_cluster(task: Task, seed: int, *, ulm: bool) -> Outcome:
+    """Score each type's markers, by scanpy or by decoupler, and name each Leiden cluster."""
+    query, listed = task.query, task.reference.to_df()
+    values = sparse.csr_matrix(query.X)
+    is_logged = values.max() < MAX_LOGGED and (values.data % 1).any()
+    cells = AnnData(values if is_logged else log_normalize(values), var=query.var[[]])
+    if ulm:
+        import decoupler  # Here, as in `scanvi`.
+
+        net = listed.stack().rename_axis(["source", "target"]).rename("weight").reset_index()
+        decoupler.mt.ulm(cells, net[net["weight"] > 0], tmin=1, empty=False)
+        scores = cells.obsm["score_ulm"]
+    else:
+        for name, row in listed.iterrows():
+            if genes := list(row.index[row > 0].intersection(cells.var_names)):
+                sc.tl.score_genes(cells, genes, score_name=name, random_state=seed)
+        scores = cells.obs
+    clusters = leiden(neighbour_graph(_own_components(task, cells, seed)), seed)
+    calls = scores.groupby(clusters).mean().idxmax(axis=1)
+    return Outcome(calls[clusters].to_numpy(str), np.ones(len(clusters)))
+
+
+def _own_components(task: Task, cells: AnnData, seed: int) -> np.ndarray:
+    """Give the LSI of a query's peaks without its first component, or else 30 PCs."""
+    n = min(30, cells.n_obs - 2)
+    if task.peaks is not None:
+        weighted = TfidfTransformer(norm="l1").fit_transform(task.peaks.X) * 1e4
+        return TruncatedSVD(n + 1, random_state=seed).fit_transform(weighted.log1p())[:, 1:]
+    variable = cells.X[:, variable_genes(cells.X, cells.X)].toarray()
+    return PCA(n, random_state=seed).fit_transform(sc.pp.scale(variable, max_value=10))
 
 
 def celltypist(task: Task, seed: int) -> Outcome:

@@ -85,6 +85,7 @@ def write_suite() -> None:
     _write_means("shares", runs[ours & of("core", "further")], ["query"], shares)
     for group in ("peaks", "several", "bridge"):
         _write_means(group, runs[ours & of(group)], ["task"], TRUST)
+    _write_means("markers", runs[of("markers")], ["query", "method"], TRUST)
     _write_means("mixing", runs[compared & large], ["task", "method"], ["accuracy", *EMBEDDING])
     ablated = large & first & runs["task"].isin([SNARE, TEASEQ])
     ablated &= runs["method"].str.contains("SCBRIDGE|GCNSC")

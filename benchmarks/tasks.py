@@ -195,6 +195,18 @@ def _several(name: str, names: Names) -> Task:
     return replace(pair(f"{study} → {query}", names), reference=first, others=parts, setup=setup)
 
 
+def _of_markers(name: str, names: Names) -> Task:
+    """Read "blood markers → query". The reference has a row of zeros and ones for each type."""
+    tissue, query = name.split(" markers → ")
+    (path,) = (data_folder() / "markers").glob(f"{tissue}_*.csv")
+    listed = pd.read_csv(path)
+    table = pd.crosstab(listed["cell_type"], listed["gene"].str.upper()).astype("f4")
+    table = table.rename_axis(index=None, columns=None)
+    reference = ad.AnnData(table, obs=table.index.to_frame(name=LABELS_KEY))
+    task = pair(f"Xin → {query}", names)
+    return replace(task, reference=reference, kind="markers")
+
+
 def _group(read: Callable[..., Task], tasks: Mapping[str, Names]) -> dict[str, Callable[[], Task]]:
     return {name: partial(read, name, names) for name, names in tasks.items()}
 
@@ -295,6 +307,20 @@ _SEVERAL = {
     "CITE-seq + TEA-seq → 3k PBMCs": BLOOD,
     "CITE-seq + TEA-seq → Granja ATAC": BLOOD,
 }
+_MARKERS = {
+    f"{tissue} markers → {query}": names
+    for tissue, names, queries in [
+        ("blood", BLOOD, "3k PBMCs, CITE-seq, TEA-seq, Hao, marrow, Granja ATAC, multiome ATAC"),
+        ("brain", CLASSES, "snare, hypothalamus, MERFISH"),
+        ("brain", CLASSES, "snare ATAC, forebrain ATAC, SHARE-seq ATAC"),
+        ("pancreas", {}, "Baron, Baron mouse, Segerstolpe, Xin, Wang, four technologies"),
+        ("pancreas", {}, "pancreatic tumour"),
+        ("tumour", {}, "colon tumour, colon mucosa, lung tumour, mouse lung tumour"),
+        ("tumour", {}, "breast panel"),
+        ("tumour", LINEAGES, "head and neck, lung Smart-seq2"),
+    ]
+    for query in queries.split(", ")
+}
 GROUPS: dict[str, dict[str, Callable[[], Task]]] = {
     "core": _group(pair, _CORE),
     "Hao": _group(pair, _HAO),
@@ -302,6 +328,7 @@ GROUPS: dict[str, dict[str, Callable[[], Task]]] = {
     "wrong tissue": _group(pair, dict.fromkeys(_WRONG_TISSUE, {})),  # noqa: RUF024
     "peaks": _group(_of_peaks, _PEAKS),
     "several": _group(_several, _SEVERAL),
+    "markers": _group(_of_markers, _MARKERS),
     "bridge": bridges.tasks(pair),
 }
 GROUP_OF = {name: group for group, tasks in GROUPS.items() for name in tasks}
@@ -337,7 +364,7 @@ VARIATIONS = {
     "all missing": Variation(partial(_of_common_type, vary.only_missing_types)),
     "reweighted": Variation(vary.reweighted),
     "300 cells": Variation(lambda task, seed: vary.at_most(task, 300, seed), (*LARGE, MERFISH)),
-    "bulk reference": Variation(lambda task, _: vary.bulk_reference(task), (*LARGE, MERFISH)),
+    "bulk reference": Variation(lambda task, _: vary.bulk_reference(task)),
     "a third of the counts": Variation(lambda task, _: vary.thinned(task, 1 / 3), LARGE),
     "a fifth mislabelled": Variation(lambda task, _: vary.shuffled_labels(task, 0.2), LARGE),
     "six samples": Variation(lambda task, _: vary.six_samples(task), LARGE),

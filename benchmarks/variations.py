@@ -81,11 +81,14 @@ def reweighted(task: Task, seed: int) -> Task:
 
 
 def bulk_reference(task: Task) -> Task:
-    """Sum the counts of each reference type into one profile."""
+    """Average the rows of each reference type into one profile."""
     types = pd.get_dummies(task.labels, dtype=np.float32)
+    types /= types.sum()
     counts = sparse.csr_matrix(types.to_numpy().T @ task.reference.X)
     obs = pd.DataFrame({LABELS_KEY: types.columns}, index=types.columns)
-    return replace(task, reference=ad.AnnData(counts, obs, task.reference.var), paired=False)
+    kind = "profiles" if task.reference_assay == "rna" else "cells"
+    reference = ad.AnnData(counts * (1 if kind == "profiles" else 1e3), obs, task.reference.var)
+    return replace(task, reference=reference, paired=False, kind=kind)
 
 
 def shuffled_labels(task: Task, share: float) -> Task:

@@ -9,8 +9,9 @@ SOURCE = Path(__file__).parents[1] / "src" / "scbridge"
 ORDER = [
     *("_checks", "_keys", "_files", "_hdf5", "_linalg", "_tensors", "_moments"),
     *("_neighbours", "_naming"),
-    *("_formats", "_matrices", "pp", "io", "_data", "reference", "_mapping"),
-    *("_bridge", "_saved", "base", "models", "_results"),
+    *("_formats", "_matrices", "pp", "io", "_data", "_results", "_review", "_findings"),
+    *("reference", "_mapping"),
+    *("_bridge", "_saved", "base", "models"),
     *("tl", "pl", "report", "metrics", "datasets", "cli", "__init__", "__main__"),
 ]
 #: The names that the package itself hands out, and where they come from.

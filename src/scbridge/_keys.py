@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 UNKNOWN = "Unknown"
+#: The candidates of a cell that has too many to list.
+UNDECIDED = "Undecided"
 STATUSES = ("confident", "ambiguous", "low_quality", "novel")
 
 

@@ -16,6 +16,11 @@ def column_moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
     return means, np.where(squares - means**2 > 1e-4 * squares, squares - means**2, 0)
 
 
+def top_genes(effects: np.ndarray, n_genes: int) -> np.ndarray:
+    """Give the positions of the largest positive `effects`."""
+    return np.argsort(-effects, kind="stable")[: min(n_genes, int((effects > 0).sum()))]
+
+
 @dataclass(frozen=True)
 class Moments:
     """The number of cells in each group, and the groups × genes means and variances."""

@@ -10,14 +10,16 @@ from anndata import AnnData
 from mudata import MuData
 
 from scbridge._checks import InputError, show
-from scbridge._data.columns import find_column, look_up, renamed
+from scbridge._data.columns import as_text, find_column, look_up, renamed
 from scbridge._formats.bundle import bundle
 from scbridge._keys import UNKNOWN, ResultKeys
 
-__all__ = ["Data", "Results", "in_order", "joint_anndata"]
+__all__ = ["RENAMES", "Data", "Results", "in_order", "joint_anndata"]
 
 #: What holds results: a MuData, or the AnnData that `load_query_data` took.
 Data: TypeAlias = MuData | AnnData
+#: The columns of the record of the user's renamings. A whole type's row has no query.
+RENAMES = ["query", "groupby", "group", "name"]
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -60,6 +62,8 @@ class Results:
             mdata.uns[self.key] = self.record
         self.mdata: MuData = mdata
         self.classes = [str(name) for name in self.record["classes"]]
+        #: The types after these are new ones, which given labels name.
+        self.n_reference_types = int(self.record.get("n_reference_types", len(self.classes)))
         self.queries = [str(name) for name in self.record["queries"] if name in mdata.mod]
         plain = {"levels": self.record["levels"], "old_names": [], "new_names": []}
         self._labels = self.record.get("references") or {str(self.record["reference"]): plain}
@@ -94,6 +98,42 @@ class Results:
         table = obs[[name for name in self.record["columns"] if name in obs]]
         return table.rename(columns=lambda c: c[len(self.key) + 1 :]).reset_index(drop=True)
 
+    def groups(
+        self, query: str, groupby: str, keyword: str = "groupby"
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Give each cell's group as text, ``""`` if it has none, and the value behind each text.
+
+        Tables show the values, so that they can be joined to the column.
+        """
+        groups = find_column(self.mdata, query, groupby, keyword)
+        if (groups == "").all():
+            raise InputError(
+                f"Column {groupby!r} is missing for every cell of {query!r}. Set `{keyword}` to a "
+                "column of that query's clusters or samples."
+            )
+        values: dict[str, Any] = {}
+        for table in (self.mdata.obs, self.mdata[query].obs):
+            for name in (f"{query}:{groupby}", groupby):
+                if name in table:
+                    distinct = table[name].drop_duplicates()
+                    values |= zip(as_text(distinct), distinct, strict=True)
+        return groups, values
+
+    @property
+    def renames(self) -> pd.DataFrame:
+        """The names that the user has given to groups and to types."""
+        return self.record.get("renames", pd.DataFrame(columns=RENAMES)).astype(object)
+
+    def renamed_groups(self, query: str, groupby: str) -> dict[str, str]:
+        """Give the user's names for some groups of a query."""
+        rows = self.renames.to_numpy()
+        return {group: name for q, column, group, name in rows if (q, column) == (query, groupby)}
+
+    @property
+    def renamed_types(self) -> dict[str, str]:
+        """The user's names for some of the model's labels."""
+        return self.renamed_groups("", self.keys.column("label"))
+
     def cell_types(self, modality: str) -> pd.Series:
         """Give a reference's own labels, or a query's calls, as text."""
         if modality not in self.references:
@@ -105,7 +145,7 @@ class Results:
             column = renamed(find_column(self.mdata, modality, level), renames)
             given = pd.Series(column, dtype=object)
             types = given.where(given.isin(self.classes), types)
-        return types
+        return pd.Series(renamed(types.to_numpy(), self.renamed_types), dtype=object)
 
     def samples(self, query: str) -> pd.Series | None:
         """Give the sample of each cell, if the query was set up with batches."""

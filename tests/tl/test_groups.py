@@ -23,7 +23,7 @@ def test_each_cluster_gets_its_commonest_label(mdata):
     before = mdata["atac"].obs.copy()
     table = scbridge.tl.label_groups(mdata, "leiden", query="atac")
     assert list(table.index) == [2, 3, 10]
-    assert list(table.loc[10]) == ["B", 0.7, "NK", 0.2, 0.35, 100]
+    assert list(table.loc[10])[:6] == ["B", 0.7, "NK", 0.2, 0.35, 100]
     assert list(table.loc[2, ["label", "runner_up"]]) == ["Z", "A"]  # a tie goes by confidence
     assert list(table.loc[3, ["label", "agreement"]]) == ["Unknown", 1]
     assert pd.isna(table.loc[3, "runner_up"])

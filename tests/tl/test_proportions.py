@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
-from scipy.special import softmax
 from scipy.stats import binomtest
 
 from scbridge import InputError, tl
@@ -12,7 +11,9 @@ from tests.old_results import old_results
 
 def results(probabilities, novelty=0.0, grade="good", **columns):
     """Store simulated probabilities of the types A, B and C as a run would."""
-    calls = {"label": "A", "status": "ambiguous"}
+    best, novel = np.array([*"ABC"])[probabilities.argmax(axis=1)], np.greater(novelty, 0.3)
+    calls = {"label": np.where(novel, "Unknown", best), "best_match": best}
+    calls["status"] = np.where(np.broadcast_to(novel, len(best)), "novel", "ambiguous")
     calls["confidence"] = probabilities.max(axis=1) * (1 - novelty)
     obs = pd.DataFrame({f"run_{name}": values for name, values in calls.items()} | columns)
     query = AnnData(obs=obs.rename(index=str), obsm={"run_probabilities": probabilities})
@@ -28,26 +29,34 @@ def results(probabilities, novelty=0.0, grade="good", **columns):
     return mdata
 
 
-def test_a_difference_between_samples_is_not_shrunk():
-    true = np.array([[0.7, 0.1, 0.2], [0.1, 0.7, 0.2]])
-    types = np.repeat([0, 1, 2] * 2, (true * 3000).round().astype(int).ravel())
-    signal = 1.6 * np.eye(3)[types] + np.random.default_rng(0).normal(size=(6000, 3))
-    probabilities = softmax(1.6 * signal + np.log(true.mean(axis=0)), axis=1)
-    table = tl.proportions(results(probabilities, day=np.repeat([10, 2], 3000)), groupby="day")
-    assert list(table) == ["day", "cell_type", "share", "low", "high"]
-    assert list(table["day"]) == [2] * 4 + [10] * 4
-    assert list(table["cell_type"]) == [*"ABC", "Unknown"] * 2
-    expected = np.c_[true[::-1], [0, 0]].ravel()
-    counted = np.bincount(probabilities[:3000].argmax(axis=1)) / 3000
-    assert abs(table["share"] - expected).max() < 0.06 < abs(counted - true[0]).max()
-    assert ((table["low"] <= expected) & (expected <= table["high"])).all()
+def test_shares_are_the_counts_of_labels_by_several_columns():
+    chances = np.random.default_rng(0).dirichlet(np.ones(3), 600)
+    mdata = results(chances, day=np.repeat([10, 2], 300), sex=[*"mf"] * 300)
+    obs = mdata["atac"].obs
+    obs.loc[obs.index[:40], "run_label"] = "Mine"
+    table = tl.proportions(mdata, ["day", "sex"])
+    assert list(table) == ["day", "sex", "cell_type", "share", "low", "high"]
+    assert list(table["day"]) == [2] * 10 + [10] * 10
+    counted = obs.groupby(["day", "sex"])["run_label"].value_counts(normalize=True)
+    shares = table.set_index(["day", "sex", "cell_type"])["share"]
+    assert shares[shares > 0].to_dict() == pytest.approx(counted.to_dict())
+    assert table["share"].between(table["low"], table["high"]).all()
 
 
-def test_a_rare_type_does_not_take_the_unclear_cells():
-    probabilities = np.repeat([[1, 0, 0], [0.3, 0.34, 0.36], [0.3, 0.36, 0.34]], [588, 6, 6], 0)
-    mdata = results(probabilities, sample=np.repeat([*"xyxy"], [294, 294, 6, 6]))
-    table = tl.proportions(mdata, "sample").pivot(index="sample", columns="cell_type")["share"]
-    assert abs(table.loc["x"] - table.loc["y"]).max() < 0.005
+def test_a_coarse_level_is_sure_where_its_types_are_not():
+    chances = np.repeat([[0.6, 0.4, 0], [0, 0, 1]], [3000, 1000], axis=0)
+    coarse = np.repeat(["T", "C"], [3000, 1000])
+    mdata = results(chances, run_label_lineage=coarse)
+    mdata["atac"].obs["run_label"] = coarse
+    mdata.uns["run"]["columns"].append("run_label_lineage")
+    mdata.uns["run"] |= {"levels": ["lineage", "cell_type"], "hierarchy": [[*"TTC"], [*"ABC"]]}
+    fine, lineages = (
+        tl.proportions(mdata, level=level).set_index("cell_type") for level in (None, "lineage")
+    )
+    assert list(fine.loc["A"]) == pytest.approx([0.75, 0, 0.75], abs=0.02)
+    assert list(lineages.loc["T"]) == pytest.approx([0.75] * 3, abs=0.02)
+    with pytest.raises(InputError, match="`level` is 'tissue'"):
+        tl.proportions(mdata, level="tissue")
 
 
 def test_sure_cells_leave_only_the_sampling_error():
@@ -75,9 +84,10 @@ def test_a_failed_transfer_rules_nothing_out():
 
 def test_cells_without_counts_or_a_group_are_left_out():
     mdata = results(np.eye(3), sample=["x", "x", None])
-    mdata["atac"].obs.loc["1", ["run_label", "run_status"]] = "Unknown", "low_quality"
+    columns, empty = ["run_label", "run_status", "run_confidence"], ("Unknown", "low_quality", 0.0)
+    mdata["atac"].obs.loc["1", columns] = empty
     assert list(tl.proportions(mdata, "sample")["share"]) == pytest.approx([1, 0, 0, 0])
-    mdata["atac"].obs[["run_label", "run_status"]] = "Unknown", "low_quality"
+    mdata["atac"].obs[columns] = empty
     with pytest.raises(InputError, match="None of these cells"):
         tl.proportions(mdata)
 

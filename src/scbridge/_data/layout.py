@@ -96,6 +96,8 @@ class Layout:
     genes: Genes
     classes: Classes
     unlabelled: list[str]
+    #: The reference's ``"kind"``, if it is not of cells, and its name, species and citation.
+    about: dict[str, str] = field(default_factory=dict)
 
     @property
     def answers(self) -> Classes:
@@ -385,13 +387,20 @@ def plan_layout(
     )
 
 
-def plan_new_queries(
-    mdata: MuData, trained: Layout, options: Options, *, query: str | Sequence[str] | None
-) -> Layout:
-    """Resolve new queries against the genes and types of a trained model."""
+def find_new_queries(
+    mdata: MuData, trained: Layout, options: Options, query: str | Sequence[str] | None
+) -> list[str]:
+    """Name the modalities that a trained model is to label."""
     options.check(mdata)
     beside = trained.references if query is None and len(mdata.mod) > 1 else []
     names, of_peaks = [source.modality for source in beside], trained.genes.n_peaks > 0
     queries = roles.find_queries(mdata, query, names, options.partners, of_peaks=of_peaks)
     options.narrow(mdata, [], queries)
+    return queries
+
+
+def plan_new_queries(
+    mdata: MuData, trained: Layout, options: Options, queries: list[str]
+) -> Layout:
+    """Resolve new queries against the genes and types of a trained model."""
     return _with_queries(mdata, trained, queries, options, usual=trained.usual_assay)

@@ -9,14 +9,10 @@ from scbridge._formats.fragments import is_fragments
 
 __all__ = ["foreign_file", "foreign_hdf5"]
 
-_R_SUFFIXES = {".rds", ".rda", ".rdata", ".robj", ".qs", ".qs2", ".h5seurat"}
+_R_SUFFIXES = {".rda", ".rdata", ".robj", ".qs", ".qs2", ".h5seurat"}
 _SEURAT = (
-    "is an R object, which only R reads. Export the Seurat object `x` there:\n"
-    '  counts <- SeuratObject::LayerData(x, assay = "RNA", layer = "counts")\n'
-    '  DropletUtils::write10xCounts("counts", counts, version = "3")\n'
-    '  write.csv(x[[]], "labels.csv")\n'
-    "Then give the folder counts as the matrix, and labels.csv as its labels. If the counts are "
-    "split by sample, first run x <- SeuratObject::JoinLayers(x)."
+    "holds R objects in a form that only R reads. Load the Seurat object `x` there, and run:\n"
+    '  saveRDS(x, "cells.rds")'
 )
 #: Entries at the top of an HDF5 file, and what any of them says of it.
 _HDF5 = {
@@ -66,8 +62,8 @@ def foreign_file(path: Path) -> InputError:
         start = file.read(30)
     message = (
         f"{path} is not a matrix that scbridge reads: it "
-        f"{f'starts with {start!r}' if start else 'is empty'}. Give an .h5ad, .h5mu or 10x .h5 "
-        "file (unzipped), a zarr store, or a folder with matrix.mtx."
+        f"{f'starts with {start!r}' if start else 'is empty'}. Give an .h5ad, .h5mu, .rds or 10x "
+        ".h5 file (unzipped), a zarr store, or a folder with matrix.mtx."
     )
     if suffixes & {".csv", ".tsv", ".txt"}:
         message += (

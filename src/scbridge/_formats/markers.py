@@ -8,17 +8,18 @@ import pandas as pd
 from scbridge._checks import InputError, show
 from scbridge._formats.text import MISSING, FilePath, plain_heading, read_rows
 
-__all__ = ["read_markers"]
+__all__ = ["GENE_HEADINGS", "TYPE_HEADINGS", "headed", "read_markers"]
 
 # The likeliest first. They include those of Seurat's and scanpy's tables of markers.
-_GENE_HEADINGS = (
+GENE_HEADINGS = (
     *("gene", "genesymbol", "officialgenesymbol", "symbol", "genename", "markergene", "marker"),
-    *("feature", "protein", "geneid", "name"),
+    *("positivemarker", "feature", "protein", "geneid", "name"),
 )
-_TYPE_HEADINGS = ("celltype", "type", "cellname", "label", "cluster", "group")
+TYPE_HEADINGS = ("celltype", "type", "cellname", "label", "cluster", "group")
 
 
-def _headed(header: pd.Series, headings: tuple[str, ...]) -> int | None:
+def headed(header: pd.Series, headings: tuple[str, ...]) -> int | None:
+    """Find the column with the likeliest of some `headings`, in the singular or the plural."""
     plain = [plain_heading(cell).removesuffix("s") for cell in header]
     return next((plain.index(name) for name in headings if name in plain), None)
 
@@ -34,8 +35,8 @@ def _columns(
 ) -> tuple[pd.Series, pd.Series | None]:
     """Find the genes and their types, by their headings or else by what the columns hold."""
     for line, header in rows.head(10).iterrows():  # a list of one column keeps its title
-        if (genes := _headed(header, _GENE_HEADINGS)) is not None:
-            body, types = rows[rows.index > line], _headed(header, _TYPE_HEADINGS)
+        if (genes := headed(header, GENE_HEADINGS)) is not None:
+            body, types = rows[rows.index > line], headed(header, TYPE_HEADINGS)
             if types is None and rows.shape[1] == 2 and header[1 - genes]:
                 types = 1 - genes
             return body[genes], None if types is None else body[types]

@@ -17,6 +17,7 @@ from scbridge._checks import InputError, show
 from scbridge._formats.bundle import bundle, shared_names
 from scbridge._formats.foreign import foreign_file, foreign_hdf5
 from scbridge._formats.mtx import read_mtx
+from scbridge._formats.rds import read_rds
 from scbridge._formats.samples import name_libraries, stack
 from scbridge._formats.tenx import (
     find_matrix,
@@ -102,6 +103,8 @@ def _read(path: Path, backed: bool) -> AnnData | MuData:
         return _read(find_matrix(path), backed)
     if ".mtx" in path.suffixes:
         return name_libraries(read_mtx(path))
+    if path.suffix.lower() == ".rds":
+        return read_rds(path)
     if h5py.is_hdf5(path):
         return _read_hdf5(path, backed)
     raise foreign_file(path)
@@ -124,8 +127,9 @@ def read(path: FilePath, *, backed: bool = False) -> AnnData | MuData:
     Parameters
     ----------
     path
-        An .h5ad, .h5mu or 10x .h5 file, a zarr store, an .mtx file or its folder, or an output
-        folder of Cell Ranger, STARsolo or Parse, of which the filtered matrix is read.
+        An .h5ad, .h5mu or 10x .h5 file, a zarr store, an .mtx file or its folder, an .rds file of
+        Seurat, Signac or SingleCellExperiment, or an output folder of Cell Ranger, STARsolo or
+        Parse, of which the filtered matrix is read.
     backed
         Leave `X` of an .h5ad or .h5mu file on disk, read-only. Other formats are read whole.
 

@@ -14,11 +14,13 @@ from typing import BinaryIO
 import pandas as pd
 from xopen import xopen
 
-from scbridge._checks import InputError
+from scbridge._checks import InputError, show
 
 __all__ = [
     "MISSING",
     "FilePath",
+    "as_numbers",
+    "as_rows",
     "counts_rows",
     "existing",
     "first_fields",
@@ -150,6 +152,20 @@ def _split(text: str, path: FilePath) -> dict[int, list[str]]:
     return rows
 
 
+def _sheet(path: Path) -> dict[int, list[str]]:
+    """Give the rows of a workbook's only filled sheet that hold a value, by their numbers."""
+    try:
+        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged archive gives a dozen kinds
+        raise InputError(f"Cannot read {path} ({error}). Save it as CSV (UTF-8).") from error
+    if len(filled := {name: sheet for name, sheet in sheets.items() if sheet.size}) > 1:
+        raise InputError(f"{path} has the sheets {show(filled)}. Save the one you mean as CSV.")
+    rows = ([cell.strip() for cell in row] for s in filled.values() for row in s.to_numpy())
+    return {number: row for number, row in enumerate(rows, 1) if any(row)}
+
+
 def _drop_titles(rows: dict[int, list[str]]) -> None:
     """Remove the lines of one value above a table of several columns, and align its header."""
     sample = _spread(list(rows.values()))
@@ -170,7 +186,8 @@ def read_rows(path: FilePath) -> pd.DataFrame:
 
     Empty rows and columns are left out, and so are titles and comments above the table.
     """
-    rows = _split(read_text(path), path)
+    is_workbook = Path(path).suffix.lower() == ".xlsx"
+    rows = _sheet(existing(path)) if is_workbook else _split(read_text(path), path)
     if not rows:
         raise InputError(f"{path} is empty. Check the path.")
     _drop_titles(rows)
@@ -184,6 +201,25 @@ def read_rows(path: FilePath) -> pd.DataFrame:
     table = pd.DataFrame(padded, index=list(rows), dtype=object)
     table = table.loc[:, (table != "").any()]
     return table.set_axis(range(table.shape[1]), axis=1)
+
+
+def as_rows(table: pd.DataFrame | FilePath) -> pd.DataFrame:
+    """Give a file, or a table with its headings and any named rows, as `read_rows` does."""
+    if not isinstance(table, pd.DataFrame):
+        return read_rows(table)
+    if table.index.dtype.kind not in "iu":
+        table = table.reset_index(names=[table.index.name or ""], allow_duplicates=True)
+    body = table.astype(object).where(table.notna(), "").to_numpy()
+    return pd.DataFrame([list(table.columns), *body], dtype=object).map(lambda x: str(x).strip())
+
+
+def as_numbers(text: pd.Series) -> pd.Series:
+    """Parse numbers with a decimal point, or else all with a decimal comma. Text gives NaN."""
+    text = text.str.replace("−", "-")
+    grouped = text.str.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+    has_decimal_comma = (text.str.fullmatch(r"-?[\d.]+,\d+([eE].?\d+)?") & ~grouped).any()
+    changes = {ord("."): None, ord(","): "."} if has_decimal_comma else {ord(","): None}
+    return pd.to_numeric(text.str.translate(changes), errors="coerce").astype(float)
 
 
 def counts_rows(column: pd.Series) -> bool:

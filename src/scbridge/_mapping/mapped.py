@@ -14,7 +14,7 @@ from scbridge._mapping.pupil import cluster_logits, learn
 from scbridge._mapping.side import Seen, Side
 from scbridge._moments import Moments, column_moments
 from scbridge._naming import Named, NamingSettings, name_cells
-from scbridge._naming.groups import Groups
+from scbridge._naming.groups import Groups, kinds_of
 from scbridge._naming.namer import Types
 from scbridge._naming.settings import MIN_CONFIDENCE
 from scbridge._tensors import as_tensor
@@ -59,8 +59,9 @@ class Mapped:
     seen: Seen
     #: The given labels. Those of new types are -1 in `counts`, since no model can learn them.
     given: np.ndarray
-    #: Which of the reference's genes it has, and which of those are compared.
+    #: Which of the reference's genes it has, which give its structure, and which are compared.
     present: np.ndarray
+    varying: np.ndarray
     used: np.ndarray
     named: Named
 
@@ -85,12 +86,16 @@ class Mapped:
     def groups(self) -> Groups:
         """Its clusters, joined where they touch and share a name."""
         clusters = self.named.clusters.clusters
-        return Groups.of(self.seen.structure, clusters, self.named.chances, self.settings)
+        seen = self.seen
+        return Groups.of(
+            seen.structure, clusters, seen.nearness, self.named.chances, self.settings
+        )
 
-    @property
+    @cached_property
     def cell_groups(self) -> np.ndarray:
         """The group of each cell."""
-        return self.groups.of_clusters[self.named.clusters.clusters]
+        kinds = kinds_of(self.named.chances, self.settings.max_novelty)
+        return self.groups.place(self.seen.nearness, kinds)
 
     @property
     def failed(self) -> bool:
@@ -111,12 +116,14 @@ class Mapped:
         side, seen, settings, seed = self.side, self.seen, self.settings, self.named.viewing.seed
         weights = learn(seen.features, self.named.chances, settings.pupil_steps)
         side.pupil.weight.data = as_tensor(weights.T)
-        side.keep(groups=self.groups.of_clusters, failed=self.failed)
+        side.keep(groups=self.groups.of_clusters, kinds=self.groups.kinds, failed=self.failed)
+        side.number_groups(self.cell_groups)
         side.placement.fit(self.reference, self.used, self.named, self.probabilities)
-        side.residual.fit(side.viewer, seen.cells, seen.structure, self.used, seed)
-        members = one_hot(self.cell_groups, self.cell_groups.max() + 1)
-        votes, n_types = members.T @ one_hot(self.given, n_answers), len(self.reference.sizes)
-        side.new_types.fit(self.groups, members.sum(axis=0), votes, n_types, settings.max_novelty)
+        side.residual.fit(side.viewer, seen.cells, seen.structure, self.varying, seed)
+        members = one_hot(self.cell_groups, len(self.groups.kinds))
+        votes = members.T @ one_hot(self.given, n_answers)
+        found = Moments.of(self.named.chances, self.cell_groups, len(votes))
+        side.new_types.fit(self.groups, found, votes)
 
 
 def map_query(
@@ -135,7 +142,8 @@ def map_query(
     side.normalizer.keep(target=_target(reference, counts, source, present), measured=present)
     side.batches = [] if counts.batches is None else sorted(set(counts.batches))
     cells = side.normalized(counts, present)
-    used = usable & (column_moments(cells.values)[1] > 0) & (np.ptp(reference.means, axis=0) > 0)
+    varying = usable & (column_moments(cells.values)[1] > 0)
+    used = varying & (np.ptp(reference.means, axis=0) > 0)
     if len(genes := np.flatnonzero(used)) < _MIN_GENES:
         raise InputError(
             f"Only {len(genes)} genes vary both in modality {source.modality!r} and between "
@@ -143,7 +151,9 @@ def map_query(
         )
     types = as_types(reference, genes, settings.n_axes)
     hints = one_hot(counts.labels, n_types + 1)
-    named = name_cells(side.viewer, cells, types, genes, hints, settings, seed)
+    named = name_cells(
+        side.viewer, replace(cells, varying=varying), types, genes, hints, settings, seed
+    )
 
     view, medians = named.view, pd.Series(side.depths(counts)).groupby(cells.batches).median()
     centres, biases = cluster_logits(
@@ -152,4 +162,4 @@ def map_query(
     side.keep(centres=centres, biases=biases, usual_depth=cells.depth.mean())
     side.keep(shallow=settings.shallow_share * medians)
     seen = side.seen(counts, cells, view.structure, *view.scores)
-    return Mapped(reference, source, side, seen, given, present, used, named)
+    return Mapped(reference, source, side, seen, given, present, varying, used, named)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from scbridge._moments import Moments
+from scbridge._moments import Moments, top_genes
 
 #: How many genes of each type or group go into the record of a run.
 N_MARKERS = 10
@@ -33,16 +33,11 @@ def group_name(group: int) -> str:
     return f"Novel {group + 1}"
 
 
-def top_genes(effects: np.ndarray, n_genes: int = N_MARKERS) -> np.ndarray:
-    """Give the positions of the largest positive `effects`."""
-    return np.argsort(-effects, kind="stable")[: min(n_genes, int((effects > 0).sum()))]
-
-
 def rank_group_markers(groups: Moments, genes: np.ndarray, usable: np.ndarray) -> pd.DataFrame:
     """Rank the `usable` genes that each non-empty group raises most."""
     rows = []
     for k in range(len(groups.sizes)):
         effect = groups.effects(k) * usable
-        rows += [(group_name(k), genes[i], float(effect[i])) for i in top_genes(effect)]
+        rows += [(group_name(k), genes[i], float(effect[i])) for i in top_genes(effect, N_MARKERS)]
     table = pd.DataFrame(rows, columns=["group", "gene", "effect"])
     return table.astype({"group": str, "gene": str, "effect": float})

@@ -3,6 +3,7 @@
 import numpy as np
 
 from scbridge._linalg import TINY
+from scbridge._moments import Moments
 from scbridge._naming.groups import Groups
 from scbridge._tensors import Fitted
 
@@ -11,38 +12,30 @@ class NewTypes(Fitted):
     """Adds the new types to a query's results.
 
     A name belongs to a group as far as its cells gather there, and outvote the other given labels.
-    It goes to the group's novel cells, or to all if a surer group has its type. In any other
+    It goes to the whole of a group that is novel, or whose type a surer group has. In any other
     group, a cell has the new type only as often as the user has shown the group's cells to.
     """
 
     def __init__(self) -> None:
-        super().__init__("claims", "doubts", "is_split", "max_novelty")
+        super().__init__("shares")
 
-    def fit(
-        self, groups: Groups, sizes: np.ndarray, votes: np.ndarray, n_types: int, cut: float
-    ) -> None:
-        """Fit to groups of these `sizes`, with groups × names `votes`, the new names last."""
-        new, by_chance = votes[:, n_types:], sizes[:, None] / (sizes.sum() + 1)
+    def fit(self, groups: Groups, chances: Moments, votes: np.ndarray) -> None:
+        """Fit to groups with these `chances`, and groups × names `votes`, the new names last."""
+        sizes, kinds, n_types = chances.sizes[:, None], groups.kinds, chances.means.shape[1] - 1
+        new, by_chance = votes[:, n_types:], sizes / (sizes.sum() + 1)
         excess = (new / (new.sum(axis=0) + TINY) - by_chance) / (1 - by_chance)
         gathered = new * np.sqrt(np.maximum(excess, 0))
-        self.keep(
-            claims=(gathered / (votes.sum(axis=1, keepdims=True) + 0.5))[groups.of_clusters],
-            doubts=(gathered / sizes[:, None])[groups.of_clusters],
-            is_split=np.isin(groups.of_clusters, [split.group for split in groups.splits]),
-            max_novelty=cut,
-        )
+        sure = chances.means[range(len(kinds)), kinds]
+        is_split = ((kinds[:, None] == kinds) & (sure[:, None] < sure)).any(axis=1)
+        is_open = (is_split | (kinds == n_types))[:, None]
+        voters = np.where(is_open, votes.sum(axis=1, keepdims=True) + 0.5, sizes + TINY)
+        self.keep(shares=gathered / voters)
 
-    def forward(self, found: dict[str, np.ndarray], nearness: np.ndarray) -> dict[str, np.ndarray]:
-        """Give those results that the new types change."""
-        if not self["claims"].size:
+    def forward(self, found: dict[str, np.ndarray], groups: np.ndarray) -> dict[str, np.ndarray]:
+        """Give those results of cells in these `groups` that the new types change."""
+        if not self["shares"].size:
             return {}
-        nearness, is_novel = (
-            nearness[:, : len(self["claims"])],
-            found["novelty"] > self["max_novelty"],
-        )
-        unexplained = np.maximum(is_novel, nearness @ self["is_split"][:, None])
-        taken = unexplained * (nearness @ self["claims"])
-        taken += (1 - unexplained) * (nearness @ self["doubts"])
+        taken = self["shares"][groups]
         left = 1 - taken.sum(axis=1, keepdims=True)
         chances = np.hstack([found["probabilities"] * (found["known"] * left + 1e-6), taken])
         total = chances.sum(axis=1, keepdims=True)

@@ -13,6 +13,7 @@ from scbridge._mapping.new_types import NewTypes
 from scbridge._mapping.placement import Placement
 from scbridge._mapping.residual import Residual
 from scbridge._naming import NamingSettings
+from scbridge._naming.groups import Groups, kinds_of
 from scbridge._naming.view import Normalized, Viewer, n_scores
 from scbridge._tensors import Fitted
 from scbridge.reference._normalize import Normalizer
@@ -57,7 +58,10 @@ class Side(Fitted):
     """One query's preprocessing, and a linear copy of the namer that a network can improve on."""
 
     def __init__(self, source: Source, n_types: int, settings: NamingSettings) -> None:
-        super().__init__("centres", "biases", "groups", "usual_depth", "shallow", "failed")
+        super().__init__(
+            *("centres", "biases", "groups", "kinds", "ranks", "usual_depth", "shallow", "failed")
+        )
+        self.max_novelty = settings.max_novelty
         self.is_counted = source.scale == "counts"
         self.normalizer, self.viewer = Normalizer(source), Viewer(chromatin=source.assay == "atac")
         self.placement, self.residual, self.new_types = Placement(), Residual(), NewTypes()
@@ -95,6 +99,17 @@ class Side(Fitted):
         cells = self.normalized(counts, present)
         return self.seen(counts, cells, *self.viewer(cells))
 
+    def number_groups(self, groups: np.ndarray) -> None:
+        """Rank the groups by how many of these cells they hold."""
+        sizes = np.bincount(groups, minlength=len(self["kinds"]))
+        self.keep(ranks=np.argsort(np.argsort(-sizes, kind="stable")))
+
+    def numbers(self, groups: np.ndarray) -> dict[str, np.ndarray]:
+        """Give each cell the rank of its group, and its rank among the novel ones or else -1."""
+        ranks, novel = self["ranks"], self["kinds"] == self.pupil.out_features - 1
+        among_novel = np.where(novel, (ranks[:, None] > ranks) @ novel.astype(int), -1)
+        return {"cluster": ranks[groups], "group": among_novel[groups]}
+
     def logits(self, seen: Seen) -> np.ndarray:
         """Give the linear copy's cells × (types + 1) logits."""
         return self.pupil(self.pupil.weight.new_tensor(seen.features)).cpu().numpy()
@@ -114,14 +129,18 @@ class Side(Fitted):
         probabilities = softmax(logits[:, :-1], axis=1)
         if "calls" in answers:
             probabilities = with_calls(probabilities, answers.pop("calls").argmax(axis=1))
-        novelty = np.maximum(softmax(logits, axis=1)[:, -1:], failed)
-        shallow = self.depths(seen.counts) < self["shallow"][seen.cells.batches]
+        chances, depths = softmax(logits, axis=1), self.depths(seen.counts)
+        novelty = np.maximum(chances[:, -1:], failed)
+        shallow = depths < self["shallow"][seen.cells.batches]
+        kinds = kinds_of(chances, self.max_novelty)
+        groups = Groups(self["groups"], self["kinds"]).place(seen.nearness, kinds)[:, None]
         found = answers | {
             "structure": seen.structure,
             "probabilities": probabilities,
             "novelty": np.maximum(answers.get("novelty", novelty), failed),
             "known": 1 - novelty,
-            "group": self["groups"][seen.nearness.argmax(axis=1), None],
+            "depth": depths.astype(np.float32)[:, None],
+            **self.numbers(groups),
             "shallow": shallow[:, None] & (not failed),
         }
-        return found | self.new_types(found, seen.nearness)
+        return found | self.new_types(found, groups[:, 0])

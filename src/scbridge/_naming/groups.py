@@ -1,4 +1,4 @@
-"""Groups of clusters that touch and share a name, and types that fall into several groups."""
+"""A query's natural groups: its clusters, joined where they touch and share a name."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from scbridge._linalg import TINY, one_hot
 from scbridge._moments import Moments
+from scbridge._naming.gene_network import FLOOR
 from scbridge._naming.settings import NamingSettings
 
 
@@ -19,48 +20,45 @@ def separations(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     return squares / (np.sqrt((own.variances + own.variances.T) / 2) + TINY)
 
 
-@dataclass(frozen=True)
-class Split:
-    """A group that was called the same type as a clearly separate one, which is surer of it."""
-
-    cell_type: int
-    group: int
-    #: The cells in this group, and in the surer one.
-    rows: np.ndarray
-    main_rows: np.ndarray
+def kinds_of(chances: np.ndarray, max_novelty: float) -> np.ndarray:
+    """Give each row's likeliest type or, if it is novel, the last column."""
+    novel = chances[:, -1] > max_novelty
+    return np.where(novel, chances.shape[1] - 1, chances[:, :-1].argmax(axis=1))
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Each cluster's group. The groups with the most novel cells come first."""
+    """Each cluster's group, and each group's kind: a type, or "none of these"."""
 
     of_clusters: np.ndarray
-    splits: list[Split]
+    kinds: np.ndarray
+
+    def place(self, nearness: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+        """Give each cell the nearest group. Where two meet, the cell's own kind decides."""
+        near = nearness[:, : len(self.of_clusters)] @ one_hot(self.of_clusters, len(self.kinds))
+        return (near * (FLOOR**2 + (kinds[:, None] == self.kinds))).argmax(axis=1)
 
     @classmethod
     def of(
         cls,
         points: np.ndarray,
         clusters: np.ndarray,
+        nearness: np.ndarray,
         chances: np.ndarray,
         settings: NamingSettings,
     ) -> "Groups":
         """Join the `clusters` of cells with these `points`, and `chances` of each type or none."""
-        n_types, means = chances.shape[1] - 1, Moments.of(chances, clusters).means
-        calls = np.where(
-            means[:, -1] > settings.max_novelty, n_types, means[:, :-1].argmax(axis=1)
-        )
-        touching = separations(points, clusters) <= settings.group_gap
-        groups = connected_components(touching & (calls[:, None] == calls), directed=False)[1]
-        novel = np.bincount(groups[clusters], chances[:, -1] > settings.max_novelty)
-        groups = np.argsort(np.argsort(-novel, kind="stable"))[groups]
-
-        found, splits = Moments.of(chances, groups[clusters]), []
-        kinds = (one_hot(groups, len(novel)).T @ one_hot(calls, n_types + 1)).argmax(axis=1)
-        for kind in np.unique(kinds[kinds < n_types]):
-            rivals = np.flatnonzero((kinds == kind) & (found.sizes >= settings.group_cells))
-            if len(rivals) > 1:
-                main = rivals[found.means[rivals, kind].argmax()]
-                rows = {group: np.flatnonzero(groups[clusters] == group) for group in rivals}
-                splits += [Split(kind, int(g), rows[g], rows[main]) for g in rivals if g != main]
-        return cls(groups, splits)
+        own = kinds_of(chances, settings.max_novelty)
+        kinds = kinds_of(Moments.of(chances, clusters).means, settings.max_novelty)
+        gaps = separations(points, clusters)
+        joined = (gaps <= settings.group_gap) & (kinds[:, None] == kinds)
+        labels = connected_components(joined, directed=False)[1]
+        while True:
+            _, first, labels = np.unique(labels, return_index=True, return_inverse=True)
+            groups = cls(labels, kinds[first])
+            sizes = np.bincount(groups.place(nearness, own), minlength=len(first))
+            if sizes.min() >= settings.stray_cells or len(sizes) == 1:
+                return groups
+            strays = labels == sizes.argmin()
+            nearest = np.where(strays, np.inf, gaps[strays].min(axis=0)).argmin()
+            labels[strays], kinds[strays] = labels[nearest], kinds[nearest]

@@ -35,9 +35,9 @@ class NamingSettings:
         and if no type holds more than this share of it.
     max_novelty
         A cluster is novel if its chance of "none of these" is above this.
-    group_gap, group_cells
+    group_gap, stray_cells
         Clusters are separate if their means are this many standard deviations apart; the halves
-        of an even continuum are 3.5 apart. A type's separate groups of this size are reported.
+        of an even continuum are 3.5 apart. A group of fewer cells joins the nearest one.
     failed_share
         A transfer has failed if most cells are novel, and under this share is confident.
     shallow_share
@@ -65,7 +65,7 @@ class NamingSettings:
     batch_purity: float = 0.8
     max_novelty: float = MAX_NOVELTY
     group_gap: float = 5.0
-    group_cells: int = 20
+    stray_cells: int = 10
     failed_share: float = 0.05
     shallow_share: float = 0.3
     own_share: float = 0.2

@@ -30,6 +30,8 @@ class Normalized:
     embedding: np.ndarray | None = None
     #: Which genes this data lacks.
     lacking: np.ndarray | bool = False
+    #: Which genes a viewer fits the structure to.
+    varying: np.ndarray | bool = True
 
 
 class Viewer(Fitted):
@@ -90,11 +92,11 @@ class Viewer(Fitted):
         settings: NamingSettings,
         seed: int,
     ) -> "Viewing":
-        """Fit to a query's cells. Only the `genes` that the `types` are on count."""
+        """Fit to a query's cells. The `types` are on these `genes`."""
         means, variances = column_moments(cells.values)
         self.keep(means=means, variances=variances, shifts=np.zeros((cells.batches.max() + 1, 1)))
         if cells.embedding is None:
-            features, spread = cells.values, variances * np.isin(range(len(means)), genes)
+            features, spread = cells.values, variances * cells.varying
             if cells.peaks is not None:
                 features, spread = cells.peaks, column_moments(cells.peaks)[1]
             # Counting noise is evened out, but the rarest features, which are only noise, less so.

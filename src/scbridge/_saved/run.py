@@ -20,15 +20,16 @@ class Summary:
     used: np.ndarray
     #: The moments of those genes in the cells called as each type, and last in all other cells.
     types: Moments
-    #: Columns ``group``, ``gene`` and ``effect``.
-    group_markers: pd.DataFrame
-    #: Columns ``cell_type``, ``cells``, ``other_cells``, ``raised`` and ``lowered``.
-    split_types: pd.DataFrame
     #: Whether the transfer failed, and whether not even the genes' overall levels agree.
     failed: bool
     levels_unrelated: bool
     #: The estimated share of its commonest type.
     largest_share: float
+    #: The genes of its groups and of the types, as the diagnostics hold them.
+    evidence: dict[str, Any] | None = None
+    #: In their place, formats 1 and 2 have the finished tables of novel groups and split types.
+    group_markers: pd.DataFrame | None = None
+    split_types: pd.DataFrame | None = None
 
 
 @dataclass

@@ -19,7 +19,7 @@ _SOURCE = (
     *("levels", "renames"),
 )
 _SUMMARY = (
-    *("genes", "used", "group_markers", "split_types"),
+    *("genes", "used", "evidence", "group_markers", "split_types"),
     *("failed", "levels_unrelated", "largest_share"),
 )
 _MOMENTS = ("sizes", "means", "variances")
@@ -110,7 +110,7 @@ def from_plain(content: Mapping[str, Any]) -> Run:
         else Weights(state, content["batches"]),
         summaries=[
             Summary(types=Moments(**_read(plain, _MOMENTS)), **_read(plain, _SUMMARY))
-            for plain in (query["summary"] for query in queries)
+            for plain in ({"evidence": None} | query["summary"] for query in queries)
         ],
         registry=content["attr_dict"]["registry_"],
         parameters=content["attr_dict"]["init_params_"],

@@ -4,25 +4,28 @@ import numpy as np
 import pandas as pd
 
 from scbridge._data.columns import Classes
-from scbridge._keys import STATUSES, UNKNOWN
+from scbridge._keys import STATUSES, UNDECIDED, UNKNOWN
 from scbridge._linalg import one_hot
 from scbridge._mapping.markers import group_name
 from scbridge._naming.settings import MAX_NOVELTY, MIN_CONFIDENCE
 from scbridge.base._scoring import Scores
 
 #: Where calls are cut, unless the user says otherwise.
-THRESHOLDS = {"min_confidence": MIN_CONFIDENCE, "max_novelty": MAX_NOVELTY}
+THRESHOLDS = {"min_confidence": MIN_CONFIDENCE, "max_novelty": MAX_NOVELTY, "max_candidates": 3}
 _CANDIDATE_SHARE = 0.9
 
 
-def _candidates(scores: Scores, names: list[str]) -> pd.Categorical:
-    """Name the fewest types that together hold 90% of each cell's probability."""
-    order = np.argsort(-scores.probabilities, axis=1, kind="stable").astype(np.int16)
+def _candidates(scores: Scores, names: list[str], most: int) -> pd.Categorical:
+    """Name the fewest types that together hold 90% of each cell's probability, if so many do."""
+    order = np.argsort(-scores.probabilities, axis=1, kind="stable")[:, : most + 1]
+    order = order.astype(np.int16)
     ranked = np.take_along_axis(scores.probabilities, order, axis=1)
     order[ranked.cumsum(axis=1) - ranked >= _CANDIDATE_SHARE] = -1
+    order[(order >= 0).sum(axis=1) > most] = -1
     codes, found = pd.factorize(np.array([row.tobytes() for row in order], dtype=object))
     lists = [" | ".join(names[k] for k in np.frombuffer(row, np.int16) if k >= 0) for row in found]
-    return pd.Categorical(np.where(scores.empty, None, np.array(lists, dtype=object)[codes]))
+    listed = np.array([text or UNDECIDED for text in lists], dtype=object)[codes]
+    return pd.Categorical(np.where(scores.empty, None, listed))
 
 
 def draw_calls(scores: Scores, classes: Classes, thresholds: dict[str, float]) -> pd.DataFrame:
@@ -51,7 +54,9 @@ def draw_calls(scores: Scores, classes: Classes, thresholds: dict[str, float]) -
         "ambiguous",
     )
     every_name = sorted({name for names in classes.names for name in names})
-    groups = np.unique(scores.group[novel])
+    grouped = novel & (scores.group >= 0)
+    groups = np.unique(scores.group[grouped])
+    most = int(thresholds.get("max_candidates", len(classes.finest)))
     first = {
         "label": pd.Categorical(label, [*every_name, UNKNOWN]).remove_unused_categories(),
         "best_match": pd.Categorical.from_codes(best, classes.finest).reorder_categories(
@@ -61,10 +66,13 @@ def draw_calls(scores: Scores, classes: Classes, thresholds: dict[str, float]) -
         "status": pd.Categorical(status, STATUSES),
         "novelty": scores.novelty,
         "novel_group": pd.Categorical.from_codes(
-            np.where(novel, np.searchsorted(groups, scores.group), -1),
+            np.where(grouped, np.searchsorted(groups, scores.group), -1),
             pd.Index([group_name(g) for g in groups], dtype=object),
         ),
-        "candidates": _candidates(scores, classes.finest),
+        "candidates": _candidates(scores, classes.finest, most),
     }
     columns = {name: values for name, values in scores.extra.items() if values.ndim == 1}
+    if (ranks := columns.pop("cluster", None)) is not None:
+        numbers = pd.Index([str(rank + 1) for rank in range(ranks.max() + 1)], dtype=object)
+        first["group"] = pd.Categorical.from_codes(np.where(empty, -1, ranks), numbers)
     return pd.concat([pd.DataFrame(first | columns), table], axis=1)

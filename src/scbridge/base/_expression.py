@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from scbridge._checks import InputError, show
@@ -11,7 +12,35 @@ from scbridge._data.genes import Genes, feature_names
 from scbridge._data.reader import CHUNK_CELLS, Reader
 from scbridge._linalg import log_normalize
 
+N_NEIGHBOURS = 50
 _MAX_VALUES = 1_000_000_000
+
+
+def _normalised(reader: Reader, rows: np.ndarray, to_genes: sparse.spmatrix) -> sparse.csr_matrix:
+    values = reader.matrix.rows(rows)
+    totals, values = np.asarray(values.sum(axis=1)).ravel(), values @ to_genes
+    return log_normalize(values, totals) if reader.source.scale == "counts" else values
+
+
+def _own_genes(reader: Reader) -> tuple[Genes, sparse.csr_matrix]:
+    """List all genes of a modality, and give the matrix that sums its features into them."""
+    var, modality = reader.matrix.var, reader.source.modality
+    every, gene_map = Genes.of_reference(var, modality)
+    return every, gene_map.matrix(feature_names(var, modality, gene_map.column), len(every.names))
+
+
+def neighbour_weights(anchors: np.ndarray, embedding: np.ndarray, k: int) -> sparse.csr_matrix:
+    """Give each row of `embedding` equal weights on its `k` nearest `anchors`."""
+    search = NearestNeighbors(n_neighbors=min(k, len(anchors))).fit(anchors)
+    return search.kneighbors_graph(embedding).astype(np.float32) / min(k, len(anchors))
+
+
+def pooled_profiles(reader: Reader, rows: np.ndarray, weights: sparse.spmatrix) -> pd.DataFrame:
+    """Give groups × genes sums of the log-normalised `rows`, under groups × rows `weights`."""
+    (every, to_genes), weights = _own_genes(reader), sparse.csc_matrix(weights)
+    parts = (slice(start, start + CHUNK_CELLS) for start in range(0, len(rows), CHUNK_CELLS))
+    sums = sum((weights[:, p] @ _normalised(reader, rows[p], to_genes)).toarray() for p in parts)
+    return pd.DataFrame(sums, columns=every.names)
 
 
 def neighbour_profiles(
@@ -23,8 +52,7 @@ def neighbour_profiles(
     n_neighbors: int,
 ) -> pd.DataFrame:
     """Average, for each row of `embedding`, the nearest reference `rows`, at `anchors`."""
-    var, modality = reader.matrix.var, reader.source.modality
-    every, gene_map = Genes.of_reference(var, modality)
+    every, to_genes = _own_genes(reader)
     wanted = every.names if genes is None else list(genes)
     found = pd.Index(every.aliases, dtype=object).get_indexer(pd.Index(wanted, dtype=object))
     if (found < 0).any():
@@ -38,17 +66,11 @@ def neighbour_profiles(
             f"{len(embedding):,} cells × {len(wanted):,} genes would take over 4 GB. Name "
             "the `genes` that you need."
         )
-    values = reader.matrix.rows(rows)
-    totals = np.asarray(values.sum(axis=1)).ravel()
-    to_genes = gene_map.matrix(feature_names(var, modality, gene_map.column), len(every.names))
-    values = values @ to_genes[:, every.alias_genes[found]]
-    if reader.source.scale == "counts":
-        values = log_normalize(values, totals)
-    k = min(n_neighbors, len(rows))
-    search = NearestNeighbors(n_neighbors=k).fit(anchors)
+    values = _normalised(reader, rows, to_genes[:, every.alias_genes[found]])
     profiles = np.empty((len(embedding), len(wanted)), dtype=np.float32)
     for start in range(0, len(embedding), CHUNK_CELLS):
         part = slice(start, start + CHUNK_CELLS)
-        graph = search.kneighbors_graph(embedding[part]).astype(np.float32) / k
-        profiles[part] = (graph @ values).toarray()
+        profiles[part] = (
+            neighbour_weights(anchors, embedding[part], n_neighbors) @ values
+        ).toarray()
     return pd.DataFrame(profiles, columns=wanted, copy=False)

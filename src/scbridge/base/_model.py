@@ -13,7 +13,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from scbridge._checks import InputError, at_least
-from scbridge._data.layout import plan_new_queries
+from scbridge._data.layout import find_new_queries, plan_new_queries
 from scbridge._data.manager import (
     Manager,
     as_new_sample,
@@ -25,16 +25,17 @@ from scbridge._data.options import Options
 from scbridge._saved.file import read_run
 from scbridge._tensors import Weights
 from scbridge.base import _scoring, _storage, _training, _writing
+from scbridge.base._describing import DescriptionMixin
 from scbridge.base._keywords import refuse
-from scbridge.base._predicting import PredictionMixin
 from scbridge.base._setup import SetupMixin
 from scbridge.base._trainer import Runner
 from scbridge.base._training import Borrowed, Job
 from scbridge.reference import Reference
+from scbridge.reference._markers import callable_types, only_types, with_queries_genes
 from scbridge.reference._profiles import MAX_CELLS, MIN_MAX_CELLS, with_gene_sums
 
 
-class TransferModel(SetupMixin, PredictionMixin):
+class TransferModel(SetupMixin, DescriptionMixin):
     """A model that labels queries from a reference. A subclass names its `recipes`."""
 
     def train(
@@ -292,9 +293,16 @@ class TransferModel(SetupMixin, PredictionMixin):
             )
         mdata = as_new_sample(adata, given._layout, options, query)
         make_actual(mdata)
-        layout = plan_new_queries(mdata, given._layout, options, query=query)
-        borrowed.profiles = with_gene_sums(borrowed.profiles, layout.genes)
+        layout, queries = given._layout, find_new_queries(mdata, given._layout, options, query)
         arguments = plain_arguments({"query": query, **vars(options)})
+        if layout.about.get("kind") == "markers":
+            names, profiles = queries + options.partners, borrowed.profiles
+            layout, profiles, options = with_queries_genes(mdata, names, options, layout, profiles)
+            kept, anchors = callable_types(layout, profiles, options), borrowed.anchors
+            borrowed.anchors = None if anchors is None else anchors[kept[profiles.labels]]
+            layout, borrowed.profiles = only_types(layout, profiles, kept)
+        layout = plan_new_queries(mdata, layout, options, queries)
+        borrowed.profiles = with_gene_sums(borrowed.profiles, layout.genes)
         model = cls._without_data(
             Manager.of(layout, [], cls.__name__, arguments).registry, layout, recipe, borrowed
         )

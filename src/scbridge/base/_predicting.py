@@ -8,16 +8,12 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from scbridge._checks import InputError, at_least, show
+from scbridge._checks import InputError, show
 from scbridge._data.joint import JointReader
-from scbridge._data.manager import (
-    as_mudata,
-)
+from scbridge._data.manager import as_mudata
 from scbridge.base import _scoring
 from scbridge.base._calls import draw_calls
-from scbridge.base._expression import neighbour_profiles
 from scbridge.base._keywords import refuse
-from scbridge.base._record import type_markers
 from scbridge.base._scoring import Scores
 from scbridge.base._state import ModelState
 
@@ -25,7 +21,7 @@ Indices: TypeAlias = Sequence[int] | Sequence[bool] | np.ndarray | None
 
 
 class PredictionMixin(ModelState):
-    """Labels, embeds and describes cells."""
+    """Labels and embeds cells."""
 
     def _query_indices(self, query: str | None) -> list[int]:
         names = [source.modality for source in self._layout.queries]
@@ -158,75 +154,3 @@ class PredictionMixin(ModelState):
         if name in {s.modality for s in layout.references} - {s.modality for s in layout.queries}:
             return self._embed_reference(adata, indices, batch_size, name)
         return self._score(adata, name, indices, batch_size)[0].embedding
-
-    def rank_markers(self, n_genes: int = 10, *, query: str | None = None) -> pd.DataFrame:
-        """List, for each type, the genes that are raised in it in both the reference and a query.
-
-        The calls were made from these same genes, so the list is a check against what is known
-        of each type, not a test of significance.
-
-        Parameters
-        ----------
-        n_genes
-            The most genes for each type. A type that no query cell has, or all do, gets none.
-        query
-            One of several queries. By default all.
-
-        Returns
-        -------
-        Columns ``query``, ``cell_type``, ``gene``, ``reference_effect`` and ``query_effect``
-        (in standard deviations above the other cells), and ``score``, their geometric mean.
-        """
-        run, n_genes = self._trained(), at_least(n_genes, 1, "n_genes")
-        tables = {
-            run.layout.queries[i].modality: type_markers(run, i, n_genes)
-            for i in self._query_indices(query)
-        }
-        return pd.concat(tables, names=["query"]).reset_index(level=0).reset_index(drop=True)
-
-    def impute_expression(
-        self,
-        genes: str | Sequence[str] | None = None,
-        *,
-        query: str | None = None,
-        n_neighbors: int = 50,
-    ) -> pd.DataFrame:
-        """Give each query cell the mean RNA profile of its nearest reference cells.
-
-        Parameters
-        ----------
-        genes
-            Any of the reference's genes, shared or not. By default all.
-        query
-            One of several queries. By default all, one after another.
-        n_neighbors
-            How many reference cells to average.
-
-        Returns
-        -------
-        Cells × genes log1p counts per 10,000. Empty and novel cells, which have no true
-        neighbours in the reference, are NaN.
-        """
-        run, n_neighbors = self._trained(), at_least(n_neighbors, 1, "n_neighbors")
-        if not self._has_reference():
-            raise InputError(
-                "Imputing needs the reference's counts, which a model does not keep. Train on, or "
-                "load the model with, a MuData that holds both the reference and the query."
-            )
-        if run.layout.reference.parts or run.layout.genes.n_peaks:
-            raise InputError(
-                "Imputing borrows the values of one reference of genes or proteins, and this "
-                "model has several references, or peaks. Train a model on that one reference."
-            )
-        reader = self._reader(run.layout.reference)
-        rng = np.random.default_rng(run.provenance["seed"])
-        scores, names = self._score(None, query)
-        rows = reader.read_non_empty(
-            np.sort(rng.permutation(len(reader))[: run.provenance["max_cells"]])
-        )[1]
-        wanted = [genes] if isinstance(genes, str) else genes
-        anchors = self._embed_reference(None, rows)
-        profiles = neighbour_profiles(reader, rows, anchors, scores.embedding, wanted, n_neighbors)
-        status = draw_calls(scores, run.layout.answers, run.thresholds)["status"]
-        profiles[(status == "novel").to_numpy() | scores.empty] = np.nan
-        return profiles.set_axis(names)

@@ -10,6 +10,9 @@ from scbridge._data.layout import Layout
 from scbridge._keys import UNKNOWN
 from scbridge._mapping.markers import N_MARKERS, rank_shared_markers
 from scbridge._moments import Moments
+from scbridge._results import Results
+from scbridge._review.diagnostics import group_tables, large_doubts
+from scbridge._review.groups import Review
 from scbridge._saved.run import Run, Summary
 
 _FEW_CELLS = 100
@@ -33,7 +36,9 @@ def type_markers(run: Run, query: int, n_genes: int) -> pd.DataFrame:
     )
 
 
-def _verdict(summary: Summary, calls: pd.DataFrame) -> tuple[str, str]:
+def _verdict(
+    summary: Summary, calls: pd.DataFrame, splits: pd.DataFrame, of_groups: list[str]
+) -> tuple[str, str]:
     """Grade a query as ``"good"``, ``"caution"`` or ``"failed"``, and say why."""
     if summary.failed:
         cause = (
@@ -66,7 +71,7 @@ def _verdict(summary: Summary, calls: pd.DataFrame) -> tuple[str, str]:
         )
     if shares["novel"] > 0.1:
         doubts.append("The reference seems to lack types that this query holds.")
-    if split := list(dict.fromkeys(summary.split_types["cell_type"])):
+    if split := list(dict.fromkeys(splits["cell_type"])):
         doubts.append(
             f"The cells called {show(split)} fall into clearly separate groups, of which one may "
             "be a type or state that the reference lacks: see the genes that differ."
@@ -76,23 +81,24 @@ def _verdict(summary: Summary, calls: pd.DataFrame) -> tuple[str, str]:
             "Nearly all cells look alike, so their type rests on the sample's mean profile alone: "
             "check its markers."
         )
+    doubts += of_groups
     return "caution" if doubts else "good", " ".join([counted, *doubts])
 
 
 def describe_query(run: Run, query: int, calls: pd.DataFrame) -> dict[str, Any]:
     """Give the diagnostics of one query."""
     source, summary = run.layout.queries[query], run.summaries[query]
-    grade, verdict = _verdict(summary, calls)
-    markers, novel = type_markers(run, query, N_MARKERS), summary.group_markers
+    markers = type_markers(run, query, N_MARKERS)
     shown = pd.Index(_gene_names(run, summary)).get_indexer(markers["gene"])
     structure = "peaks" if source.peaks else source.structure_key or "genes"
     return {
-        "grade": grade,
-        "verdict": verdict,
+        **({} if summary.evidence is None else {"evidence": summary.evidence}),
         "assay": source.assay,
         "scale": source.scale,
         "structure": structure,
+        "peaks": source.peaks or "",
         "batch_key": source.batch_key or "",
+        "n_shared": len(summary.genes),
         "n_genes": int(summary.used.sum()),
         "unknown_share": float((calls["label"] == UNKNOWN).mean()),
         "expected_accuracy": float(calls["confidence"].mean()),
@@ -101,10 +107,25 @@ def describe_query(run: Run, query: int, calls: pd.DataFrame) -> dict[str, Any]:
             "reference": run.profiles.means[:, summary.genes[shown]],
             "query": summary.types.means[:-1, shown],
         },
+    }
+
+
+def judge_query(summary: Summary, results: Results, query: str) -> dict[str, Any]:
+    """Give the diagnostics that rest on a query's groups, once its results are written."""
+    calls, doubts = results.calls(query), []
+    novel: Any = summary.group_markers
+    splits: Any = summary.split_types
+    if summary.evidence is not None:
+        review = Review(results, query)
+        (novel, splits), doubts = group_tables(review), large_doubts(review)
+    grade, verdict = _verdict(summary, calls, splits, doubts)
+    return {
+        "grade": grade,
+        "verdict": verdict,
         "novel_markers": _storable(
             novel[novel["group"].isin(calls["novel_group"].cat.categories)]
         ),
-        "split_types": _storable(summary.split_types),
+        "split_types": _storable(splits),
     }
 
 
@@ -141,6 +162,8 @@ def _set_values(values: dict[str, Any]) -> dict[str, Any]:
 
 def describe_run(run: Run) -> dict[str, Any]:
     """Give the part of the record that holds for all queries."""
+    answers = run.layout.answers
+    nesting = zip(answers.names, answers.parents, strict=True)
     tables = {k: v.rename(index=str) for k, v in run.record.items() if isinstance(v, pd.DataFrame)}
     return {
         "model": run.model,
@@ -150,6 +173,9 @@ def describe_run(run: Run) -> dict[str, Any]:
         "queries": [source.modality for source in run.layout.queries],
         "levels": list(run.layout.classes.levels),
         "classes": np.array(run.layout.answers.finest, dtype=object),
+        "n_reference_types": len(run.layout.classes.finest),
+        "hierarchy": np.array([np.array(names)[of] for names, of in nesting], dtype=object),
+        "about": dict(run.layout.about),
         "features": np.array(shared_genes(run.layout), dtype=object),
         **run.record | tables,
     }

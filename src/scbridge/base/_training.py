@@ -7,9 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
-from scipy.stats import spearmanr
 
 from scbridge._bridge import Pairs, refuse_misplaced, teach, with_pairs
 from scbridge._checks import InputError
@@ -17,21 +15,17 @@ from scbridge._data.genes import are_donor_genes
 from scbridge._data.layout import Layout
 from scbridge._data.manager import Manager
 from scbridge._data.sampling import sample_query
-from scbridge._mapping import Mapped, map_query
-from scbridge._mapping.markers import rank_group_markers, top_genes
-from scbridge._moments import Moments
-from scbridge._saved.run import Run, Summary
+from scbridge._mapping import Mapped, Side, map_query
+from scbridge._saved.run import Run
 from scbridge.base._calls import THRESHOLDS
 from scbridge.base._module import TransferModule
 from scbridge.base._recipe import Recipe, Trained, TrainingData
 from scbridge.base._scoring import Scores, embed_reference, score_query, with_rna
+from scbridge.base._summary import summarise
 from scbridge.base._trainer import Runner
 from scbridge.reference._profiles import Profiles, fit_profiles
 
 _PACKAGES = ("scbridge", "scvi-tools", "torch", "anndata", "mudata", "numpy", "scikit-learn")
-_SPLIT_GENES = 8
-#: A failed query is told that its genes' overall levels disagree unless they pass this p-value.
-_CHANCE = 0.01
 
 
 @dataclass
@@ -151,36 +145,12 @@ def _describe_pairs(pairs: Pairs, calls: np.ndarray) -> dict[str, Any]:
     return {"used": pairs.used, "agreement": float(agree.mean()) if len(agree) else float("nan")}
 
 
-def _summarise(query: Mapped, calls: np.ndarray, layout: Layout) -> Summary:
-    """Describe the genes of the fitted cells by their `calls`, and by group."""
-    genes, types = np.flatnonzero(query.present), layout.classes.finest
-    values, used = query.seen.cells.values, query.used[genes]
-    values = values if query.present.all() else values[:, genes]
-    names = np.array(layout.genes.names, dtype=object)[genes]
-    splits = []
-    for split in query.groups.splits:
-        sides = np.repeat([0, 1], [len(split.rows), len(split.main_rows)])
-        effects = Moments.of(values[np.r_[split.rows, split.main_rows]], sides).effects(0) * used
-        raised, lowered = (
-            ", ".join(names[top_genes(e, _SPLIT_GENES)]) for e in (effects, -effects)
-        )
-        splits.append(
-            (types[split.cell_type], len(split.rows), len(split.main_rows), raised, lowered)
-        )
-    calls = np.where(query.familiar & (calls < len(types)), calls, len(types))
-    levels = (
-        x[query.used] for x in (query.side.viewer["means"], query.reference.means.mean(axis=0))
-    )
-    return Summary(
-        genes,
-        used,
-        Moments.of(values, calls, len(types) + 1),
-        rank_group_markers(Moments.of(values, query.cell_groups), names, used),
-        pd.DataFrame(splits, columns=["cell_type", "cells", "other_cells", "raised", "lowered"]),
-        failed=query.failed,
-        levels_unrelated=not spearmanr(*levels, alternative="greater").pvalue < _CHANCE,
-        largest_share=float(query.probabilities.mean(axis=0).max()),
-    )
+def _number_by_size(side: Side, scores: Scores) -> None:
+    """Rank a query's groups anew, now that all of its cells are placed."""
+    groups = np.argsort(side["ranks"])[scores.extra["cluster"]]
+    side.number_groups(groups[~scores.empty])
+    numbers = side.numbers(groups)
+    scores.extra["cluster"], scores.group = numbers["cluster"], numbers["group"]
 
 
 def _embed_reference(
@@ -203,7 +173,7 @@ def train(
     """Train a fresh module. Give the run, each query's scores and the reference's embedding."""
     data, fitted_rows = prepare(job, module)
     trained = job.recipe.fit(module, data, job.runner)
-    scores, summaries, paired = [], [], {}
+    scores, summaries, paired, given = [], [], {}, {}
     for i, (query, rows) in enumerate(zip(data.queries, fitted_rows, strict=True)):
         reader = job.manager.reader(query.source)
         if len(rows) == len(reader):
@@ -211,6 +181,7 @@ def train(
             found = Scores.of(module.results(i, query.seen), counts)
         else:
             found = score_query(module, i, reader)
+        _number_by_size(query.side, found)
         for column, values in trained.columns.items():
             found.extra[column] = np.full(len(reader), -1, dtype=np.int16)
             found.extra[column][rows] = values[i]
@@ -220,9 +191,10 @@ def train(
             counted = {"rna": rna.modality, "n_pairs": int(found.extra["paired"].sum())}
             paired[query.source.modality] = counted | report
         scores.append(found)
-        summaries.append(_summarise(query, found.probabilities[rows].argmax(axis=1), job.layout))
+        summaries.append(summarise(query, found, rows, job.layout))
+        given[query.source.modality] = int((reader.labels >= 0).sum())
 
-    record = trained.record
+    record = trained.record | {"given_labels": given}
     if paired:
         names = [job.layout.queries[i].modality for i in data.taught]
         record = record | {"paired": paired, "taught_queries": names}

@@ -12,14 +12,16 @@ from scbridge._data.layout import Layout
 from scbridge._data.log import logger
 from scbridge._data.roles import pair_rows, require_peak_rows
 from scbridge._keys import UNKNOWN, ResultKeys
+from scbridge._results import Results
+from scbridge._review import renaming
 from scbridge._saved.run import Run
 from scbridge.base._calls import draw_calls
-from scbridge.base._record import describe_query, describe_references, describe_run
+from scbridge.base._record import describe_query, describe_references, describe_run, judge_query
 from scbridge.base._scoring import Scores, score_rna
 
 _NAMES = (
     *("label", "best_match", "confidence", "status", "novelty", "novel_group", "candidates"),
-    *("reliability", "round", "probabilities", "structure", "paired"),
+    *("reliability", "round", "probabilities", "structure", "paired", "group", "depth"),
 )
 
 
@@ -131,12 +133,12 @@ def write(
     Unless `replace_all`, the columns that only training gives stay.
     """
     layout, keys, record = run.layout, ResultKeys(run.key), describe_run(run)
+    if (renames := _record(mdata, run.key).get("renames")) is not None:
+        renaming.undo(Results(mdata, run.key))
     calls = [draw_calls(found, layout.answers, run.thresholds) for found in scores]
     diagnostics, columns, partners = {}, [], _score_partners(mdata, run, scores)
     for i, (source, found) in enumerate(zip(layout.queries, scores, strict=True)):
-        diagnostics[source.modality] = report = describe_query(run, i, calls[i])
-        log = logger.warning if report["grade"] == "failed" else logger.info
-        log(f"{source.modality!r}: {report['verdict']}")
+        diagnostics[source.modality] = describe_query(run, i, calls[i])
         adata = mdata[source.modality]
         columns += _write_columns(adata, run, calls[i], replace_all=replace_all)
         adata.obsm[keys.embedding] = found.embedding
@@ -146,6 +148,7 @@ def write(
     _write_peaks(mdata, run, calls, replace_all=replace_all)
     for name, (found, paired) in partners.items():
         table = draw_calls(found, layout.answers, run.thresholds).assign(paired=paired)
+        table = table.drop(columns="group", errors="ignore")
         # The groups are the query's own, so RNA alone is in none.
         table["novel_group"] = table["novel_group"].where(paired).cat.remove_unused_categories()
         _write_columns(mdata[name], run, table, replace_all=replace_all)
@@ -163,3 +166,13 @@ def write(
         "columns": list(dict.fromkeys(columns)),
         "diagnostics": diagnostics,
     }
+    results = Results(mdata, run.key)
+    for summary, (name, report) in zip(run.summaries, diagnostics.items(), strict=True):
+        report |= judge_query(summary, results, name)
+        log = logger.warning if report["grade"] == "failed" else logger.info
+        log(f"{name!r}: {report['verdict']}")
+    if renames is not None and not replace_all:
+        renaming.repeat(results, renames.astype(object))
+    elif renames is not None:
+        given = (f"{group}: {name}" for group, name in renames[["group", "name"]].to_numpy())
+        logger.warning(f"The groups are new, so your names no longer apply: {show(given, 50)}.")

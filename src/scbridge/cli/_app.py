@@ -15,6 +15,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_REFERENCES = (
+    "Labelled cells (.h5ad, .h5mu, .rds, zarr or a 10x matrix), a table of markers or of mean "
+    "profiles, or an atlas such as mouse/lung."
+)
 _NAMED = (
     "To give an option for one input only, put that input's name first: --batch-key atac=donor. "
     "The name is the file's, without its extension."
@@ -41,15 +45,15 @@ def _root(
 def run(
     labelled: Annotated[
         Path,
-        typer.Argument(
-            metavar="REFERENCE", help="The labelled cells: .h5ad, .h5mu, zarr or a 10x matrix."
-        ),
+        typer.Argument(metavar="REFERENCE", help=_REFERENCES),
     ],
     queries: o.Queries,
     out: o.Out,
     overwrite: o.Overwrite = False,
     compare: o.Compare = None,
     markers: o.Markers = None,
+    condition_key: o.ConditionKey = None,
+    sample_key: o.SampleKey = None,
     labels: o.Labels = None,
     labels_key: o.LabelsKey = None,
     unlabeled_category: o.Unlabeled = None,
@@ -82,7 +86,7 @@ def run(
     seed: o.Seed = 0,
     cpu: o.Cpu = False,
 ) -> None:
-    """Label queries from a reference: writes report.html, labels.csv, result.h5mu and model/."""
+    """Label queries from a reference: writes report.html, the labels, result.h5mu and model/."""
     with workflow() as work:
         work.run(labelled, queries, settings(work, locals()))
 
@@ -91,9 +95,7 @@ def run(
 def fit_reference(
     labelled: Annotated[
         Path,
-        typer.Argument(
-            metavar="INPUT", help="The labelled cells: .h5ad, .h5mu, zarr or a 10x matrix."
-        ),
+        typer.Argument(metavar="INPUT", help=_REFERENCES),
     ],
     out: o.Out,
     overwrite: o.Overwrite = False,
@@ -127,6 +129,8 @@ def predict(
     overwrite: o.Overwrite = False,
     compare: o.Compare = None,
     markers: o.Markers = None,
+    condition_key: o.ConditionKey = None,
+    sample_key: o.SampleKey = None,
     query: o.QueryModality = None,
     separate: o.Separate = False,
     orthologs: o.Orthologs = None,
@@ -157,23 +161,47 @@ def predict(
 
 @app.command()
 def report(
-    result: Annotated[
-        Path,
-        typer.Argument(metavar="RESULT", help="An .h5mu with results, or the --out of a run."),
-    ],
+    result: o.Result,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default report.html beside RESULT.")
     ] = None,
-    key: Annotated[
-        str | None, typer.Option(metavar="PREFIX", help="Which results, if there are several.")
-    ] = None,
+    key: o.Key = None,
     overwrite: o.Overwrite = False,
     compare: o.Compare = None,
     markers: o.Markers = None,
+    condition_key: o.ConditionKey = None,
+    sample_key: o.SampleKey = None,
 ) -> None:
     """Write the report of results that exist."""
     with workflow() as work:
-        work.report(result, out, key=key, compare=compare, markers=markers, overwrite=overwrite)
+        shown = {"compare": compare, "condition_key": condition_key, "sample_key": sample_key}
+        work.report(result, out, markers, overwrite, key=key, **shown)
+
+
+@app.command()
+def rename(
+    result: o.Result,
+    names: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="NAMES", help="An edited groups.csv, or groups beside their names."
+        ),
+    ] = None,
+    groupby: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Your own clusters, or scbridge_label for whole types."
+        ),
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Go back to the model's labels.")] = False,
+    query: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which query, if there are several.")
+    ] = None,
+    key: o.Key = None,
+) -> None:
+    """Give groups or types your own names, in the results, the tables and the report."""
+    with workflow() as work:
+        work.rename(result, names, undo=undo, groupby=groupby, query=query, key=key)
 
 
 @app.command()

@@ -60,7 +60,7 @@ def workflow() -> Iterator[ModuleType]:
         with _plain_log("scbridge", sys.stderr), _plain_log("scvi", sys.stdout):
             yield _steps
     except InputError as error:
-        options = {field.name for field in fields(_steps.Settings)} | {"key"}
+        options = {field.name for field in fields(_steps.Settings)} | {"key", "groupby"}
         raise _fail(_as_flags(str(error), options)) from error
     except (OutputError, OSError) as error:
         raise _fail(str(error)) from error

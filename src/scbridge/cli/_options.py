@@ -37,8 +37,8 @@ Queries = Annotated[
     list[Path],
     Argument(
         metavar="QUERY",
-        help="The cells to label: .h5ad, .h5mu, zarr, 10x .h5, fragments, or Cell Ranger "
-        "folders. Several folders are one study, with the sample as batch.",
+        help="The cells to label: .h5ad, .h5mu, .rds, zarr, 10x .h5, fragments, or Cell "
+        "Ranger folders. Several folders are one study, with the sample as batch.",
     ),
 ]
 
@@ -50,6 +50,16 @@ Compare = Annotated[
 Markers = Annotated[
     Path | None, _option(_OUTPUT, "Your genes to show by type: a list or a table.", "FILE")
 ]
+ConditionKey = Annotated[
+    str | None, _option(_OUTPUT, "Two conditions, whose composition the report tests.", "COLUMN")
+]
+SampleKey = Annotated[
+    str | None, _option(_OUTPUT, "The replicates of that test; by default the batches.", "COLUMN")
+]
+Result = Annotated[
+    Path, Argument(metavar="RESULT", help="An .h5mu with results, or the --out of a run.")
+]
+Key = Annotated[str | None, Option(metavar="PREFIX", help="Which results, if there are several.")]
 
 Labels = Annotated[
     Path | None, _option(_REFERENCE, "A CSV or TSV of barcodes and labels.", "FILE")

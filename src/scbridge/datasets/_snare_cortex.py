@@ -1,17 +1,15 @@
 """SNARE-seq of the adult mouse cortex, rebuilt from public files."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pooch
 from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
-from scbridge._checks import InputError
 from scbridge._formats.bundle import bundle
+from scbridge.datasets._download import fetch
 
 BASE_URL = (
     "https://raw.githubusercontent.com/PeterZZQ/scMoMaT/"
@@ -47,8 +45,10 @@ def snare_cortex(*, cache_dir: str | os.PathLike[str] | None = None) -> MuData:
     Counts of the same nuclei in the modalities `"rna"`, `"atac"` (gene activity) and `"peaks"`.
     Each has `obs["cell_type"]` (22 types), `obs["cell_type_coarse"]` and `obs["batch"]`.
     """
-    cache = cache_dir or os.environ.get("SCBRIDGE_CACHE") or pooch.os_cache("scbridge")
-    files = {name: _fetch(name, Path(cache).expanduser() / "snare_cortex") for name in SHA256}
+    files = {
+        name: fetch(BASE_URL + name, checksum, cache_dir, f"snare_cortex/{name}")
+        for name, checksum in SHA256.items()
+    }
 
     cells = pd.read_csv(files["meta_c1.csv"], index_col=0)
     labelled = (cells["Ident"] != "Mis").to_numpy()
@@ -70,20 +70,3 @@ def snare_cortex(*, cache_dir: str | os.PathLike[str] | None = None) -> MuData:
             "peaks": modality(peaks, intervals),
         }
     )
-
-
-def _fetch(name: str, folder: Path) -> Path:
-    """Return a verified file, downloading it if it is missing or damaged."""
-    url = BASE_URL + name
-    try:
-        return Path(pooch.retrieve(url, f"sha256:{SHA256[name]}", fname=name, path=folder))
-    except OSError as error:
-        raise InputError(
-            f"Could not download {url} into {folder}: {error}. Check the connection and the "
-            "folder's permissions, or pass another `cache_dir`."
-        ) from error
-    except ValueError as error:
-        raise InputError(
-            f"The download of {url} does not match its checksum and was discarded. Try again, or "
-            f"put an intact copy in {folder}."
-        ) from error

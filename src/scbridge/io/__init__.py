@@ -7,6 +7,7 @@ from scbridge._formats.orthologs import read_orthologs
 from scbridge._formats.read import read
 from scbridge._formats.tenx import find_fragments
 from scbridge.io._study import read_study
+from scbridge.io._tracks import write_bed, write_bedpe
 
 __all__ = [
     "annotation_from_var",
@@ -18,4 +19,6 @@ __all__ = [
     "read_labels",
     "read_orthologs",
     "read_study",
+    "write_bed",
+    "write_bedpe",
 ]

@@ -16,8 +16,22 @@ Every plot takes these keywords, the last three as in scanpy:
 
 from scbridge.pl._colors import palette
 from scbridge.pl._composition import confusion, proportions
+from scbridge.pl._evidence import explain
+from scbridge.pl._findings import compare_proportions, differential_peaks, links
 from scbridge.pl._markers import markers
 from scbridge.pl._training import reliability, rounds
 from scbridge.pl._umap import umap
 
-__all__ = ["confusion", "markers", "palette", "proportions", "reliability", "rounds", "umap"]
+__all__ = [
+    "compare_proportions",
+    "confusion",
+    "differential_peaks",
+    "explain",
+    "links",
+    "markers",
+    "palette",
+    "proportions",
+    "reliability",
+    "rounds",
+    "umap",
+]

@@ -56,4 +56,5 @@ def palette(mdata: Data, *, key: str | None = None) -> dict[str, str]:
         if str(heading).startswith("label")
         for name in column.astype("category").cat.categories
     ]
+    labels += results.renamed_types.values()
     return colors_for([*in_order(results.classes), *in_order(labels)]) | {UNKNOWN: GREY}

@@ -10,7 +10,7 @@ from scbridge._checks import InputError
 from scbridge._data.columns import find_column
 from scbridge._keys import UNKNOWN
 from scbridge._results import Data, Results, in_order
-from scbridge.pl._colors import QUERY_COLORS, REFERENCE_COLOR, colors_for, palette
+from scbridge.pl._colors import GREY, QUERY_COLORS, REFERENCE_COLOR, colors_for, palette
 from scbridge.pl._figure import (
     FONT_SIZE,
     Drawn,
@@ -136,6 +136,7 @@ def proportions(
     mdata: Data,
     groupby: str | None = None,
     *,
+    level: str | None = None,
     stacked: bool | None = None,
     query: str | None = None,
     key: str | None = None,
@@ -152,6 +153,9 @@ def proportions(
     groupby
         A column of the queries, with bars for each value. By default their `batch_key`, if it
         has at most 200 values.
+    level
+        With nested labels, one of the columns of `labels_key`. Only the finest, which is the
+        default, is drawn beside the reference.
     stacked
         Whether to draw one stacked bar for each group, without intervals. By default only if
         there are more than six groups.
@@ -167,16 +171,16 @@ def proportions(
         groups = find_groups(results.mdata, name, groupby) if groupby else results.samples(name)
         groups = None if groups is None or groups.nunique() > MAX_GROUPS else groups
         prefix = f"{name}: " * (len(queries) > 1 and groups is not None)
-        tables |= {prefix + k: v for k, v in shares_by_group(results, name, groups).items()}
+        tables |= {prefix + k: v for k, v in shares_by_group(results, name, groups, level).items()}
     stacked = len(tables) > len(QUERY_COLORS) if stacked is None else stacked
-    if results.references:
+    if results.references and level in (None, results.record["levels"][-1]):
         labels = pd.concat([results.cell_types(name) for name in results.references])
         counted = labels[labels != UNKNOWN].value_counts(normalize=True).to_frame("share")
         tables = {"The reference" if "Reference" in tables else "Reference": counted} | tables
-    types = in_order([*results.classes, UNKNOWN])
+    types = in_order(name for table in tables.values() for name in table.index)
     if stacked:
         colors = palette(mdata, key=key)
-        panel = _stacked_bars(ax, tables, {name: colors[name] for name in types})
+        panel = _stacked_bars(ax, tables, {name: colors.get(name, GREY) for name in types})
     else:
         panel = _bars_with_intervals(ax, tables, types)
     panel.xaxis.set_major_formatter(PercentFormatter(1))

@@ -13,6 +13,7 @@ from scbridge._results import Results, in_order
 from scbridge.pl._colors import GREY
 from scbridge.pl._figure import FONT_SIZE, Panels, panels, text, text_width
 from scbridge.pl._genes import Expression, Markers
+from scbridge.pl._heatmap import scale_bar
 
 _CELLS_OF_EACH_TYPE = 2_000
 _STEP, _AREA = 0.22, 150  # inches between dots, and square points of the largest
@@ -63,9 +64,15 @@ def _panel(ax: Axes, means: np.ndarray, shares: np.ndarray, sizes: pd.Series) ->
     ax.legend(handles=key, title="Cells", loc="upper left", bbox_to_anchor=(1, 1), **small)
 
 
-def dot_plot(results: Results, expression: Expression, markers: Markers, ax: Panels) -> list[Axes]:
-    """Draw a panel for each modality of `expression`. A gene that one lacks is crossed out."""
-    types = {name: results.cell_types(name) for name in expression.matrices}
+def dot_plot(
+    results: Results,
+    expression: Expression,
+    markers: Markers,
+    ax: Panels,
+    groups: dict[str, pd.Series] | None = None,
+) -> list[Axes]:
+    """Draw each modality by type, or by its `groups`. A cross is a lacking gene."""
+    types = {name: results.cell_types(name) for name in expression.matrices} | (groups or {})
     for name in types.keys() & results.references:
         types[name] = types[name].loc[lambda t: t != UNKNOWN]
     # The types that the user names come first, in that order, so their genes form a diagonal.
@@ -96,8 +103,5 @@ def dot_plot(results: Results, expression: Expression, markers: Markers, ax: Pan
         top.set_xticks(middles, [text(name) for name, _ in blocks], rotation=90)
         top.tick_params(length=0, labelsize=FONT_SIZE)
         top.spines[:].set_visible(False)
-    bar = axes[0].figure.colorbar(
-        axes[0].collections[0], ax=axes, shrink=min(0.5, 1.5 / height), pad=0.02, ticks=[0, 1]
-    )
-    bar.set_ticklabels(["Lowest mean", "Highest mean"], fontsize=FONT_SIZE)
+    scale_bar(axes[0].collections[0], axes, height)
     return axes

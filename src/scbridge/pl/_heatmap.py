@@ -2,9 +2,10 @@
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import QuadMesh
 
-from scbridge.pl._figure import text
+from scbridge.pl._figure import FONT_SIZE, text
 
 
 def heatmap(ax: Axes, table: pd.DataFrame) -> QuadMesh:
@@ -17,3 +18,14 @@ def heatmap(ax: Axes, table: pd.DataFrame) -> QuadMesh:
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return mesh
+
+
+def scaled(means: pd.DataFrame) -> pd.DataFrame:
+    """Scale each column from its lowest row to its highest."""
+    return (means - means.min()) / (means.max() - means.min()).replace(0, 1)
+
+
+def scale_bar(colored: ScalarMappable, axes: list[Axes], height: float) -> None:
+    """Draw the key of `scaled` values, beside panels that are `height` inches high in all."""
+    bar = axes[0].figure.colorbar(colored, ax=axes, shrink=min(0.5, 1.5 / height), pad=0.02)
+    bar.set_ticks([0, 1], labels=["Lowest mean", "Highest mean"], fontsize=FONT_SIZE)

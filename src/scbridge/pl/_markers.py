@@ -8,10 +8,13 @@ import pandas as pd
 from scbridge._checks import InputError
 from scbridge._checks import show as listed
 from scbridge._results import Data, Results, in_order
+from scbridge._review.groups import Review
+from scbridge.pl._composition import find_groups
 from scbridge.pl._dots import dot_plot
+from scbridge.pl._evidence import group_markers
 from scbridge.pl._figure import FONT_SIZE, Drawn, Panels, finish, panels, text, text_width
 from scbridge.pl._genes import Expression, GeneList, Layer
-from scbridge.pl._heatmap import heatmap
+from scbridge.pl._heatmap import heatmap, scale_bar, scaled
 
 _USUAL_COLUMNS = 50
 
@@ -20,6 +23,7 @@ def markers(
     mdata: Data,
     *,
     genes: GeneList | None = None,
+    groupby: str | None = None,
     n_genes: int | None = None,
     layer: Layer = None,
     query: str | None = None,
@@ -40,6 +44,9 @@ def markers(
         Your own genes: a list, a mapping from types to lists, or a text or table file. They are
         read from the counts and drawn as dots, whose size is the share of cells that have the
         gene. By default the model's markers are drawn as a heat map, which needs no counts.
+    groupby
+        A column of the query, such as ``"scbridge_group"``, whose groups take the place of its
+        types. Without `genes`, one panel shows the genes that each group raises most.
     n_genes
         The most genes for each type. By default all of `genes`, or 1 to 5 of the model's 10.
     layer
@@ -59,7 +66,12 @@ def markers(
         chosen = expression.markers(genes, n_genes)
         if chosen.missing:
             warnings.warn(f"The data lacks {listed(chosen.missing, 20)}.", stacklevel=2)
-        axes = dot_plot(results, expression, chosen, ax)
+        groups = {query: find_groups(results.mdata, query, groupby)} if groupby else {}
+        axes = dot_plot(results, expression, chosen, ax, groups)
+        return finish(axes, f"{results.key}_markers", show, save)
+    if groupby is not None:
+        find_groups(results.mdata, query, groupby)
+        axes = group_markers(Review(results, query, groupby), n_genes, ax)
         return finish(axes, f"{results.key}_markers", show, save)
     found = results.diagnostics(query)
     table = found["markers"].reset_index(drop=True).astype({"cell_type": object, "gene": object})
@@ -76,14 +88,11 @@ def markers(
         values = found["marker_means"][side]  # types that only the user named come last
         means = pd.DataFrame(values, index=results.classes[: len(values)])[top.index]
         means = means[means.any(axis=1)]  # a type without cells has no mean
-        scaled = (means - means.min()) / (means.max() - means.min()).replace(0, 1)
-        mesh = heatmap(panel, scaled.reindex(types).set_axis(list(top["gene"]), axis=1))
+        shown = scaled(means).reindex(types).rename(index=results.renamed_types)
+        mesh = heatmap(panel, shown.set_axis(list(top["gene"]), axis=1))
         for edge in np.cumsum(top.groupby("cell_type", sort=False).size())[:-1]:
             panel.axvline(edge, color="white", linewidth=2)
         panel.set_title(text(title), loc="left", fontsize=FONT_SIZE + 1)
     axes[0].tick_params(labelbottom=False)
-    bar = axes[0].figure.colorbar(
-        mesh, ax=axes, shrink=min(0.5, 2 / size[1]), pad=0.02, ticks=[0, 1]
-    )
-    bar.set_ticklabels(["Lowest", "Highest"], fontsize=FONT_SIZE)
+    scale_bar(mesh, axes, size[1])
     return finish(axes, f"{results.key}_markers", show, save)

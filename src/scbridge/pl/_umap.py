@@ -187,6 +187,7 @@ def umap(
     mdata: Data,
     color: str | Sequence[str] | None = None,
     *,
+    groupby: str | None = None,
     basis: str = "joint",
     query: str | None = None,
     modality: str | None = None,
@@ -216,6 +217,9 @@ def umap(
         labels and the queries' calls), a result such as ``"confidence"`` or ``"status"``, a
         column of ``obs``, or a gene. Cells without a value form a pale backdrop. By default the
         modality (on the joint UMAP), the type and the confidence.
+    groupby
+        A column of the query, such as ``"scbridge_group"``. A first panel gives each of its groups
+        a colour, and writes its name on it. By default the only other panel is then the type.
     basis
         ``"joint"`` lays out the joint embedding, and ``"query"`` the query's own PCA or LSI. Or
         name an entry of the query's ``obsm``, such as ``"X_umap"``. It is drawn as it is if it
@@ -240,9 +244,14 @@ def umap(
     if basis == "joint" and query is not None:
         modality = modality or results.one_query(query)
     names = results.modalities if basis == "joint" else [results.one_query(query)]
-    if color is None:
+    if color is None and groupby is not None:
+        color = "cell_type"
+    elif color is None:
         color = [*["modality"] * (basis == "joint"), "cell_type", "confidence"]
     colors = [color] if isinstance(color, str) else list(color)
+    if groupby is not None:
+        results.groups(results.queries[0] if query is None else query, groupby)
+        colors = list(dict.fromkeys([groupby, *colors]))
     if modality not in (None, *names):
         raise InputError(f"`modality` is {modality!r}. Choose from {listed(names)}.")
     if not colors or ncols < 1:
@@ -264,6 +273,8 @@ def umap(
     columns, keys = [], []
     for name in colors:
         values, colored = table[name].iloc[rows].where(wanted), None
+        if name == groupby and values.dtype.kind == "f":
+            values = values.map("{:g}".format, na_action="ignore").astype(object)
         if values.dtype.kind != "f":
             colored = _recolor(_key(results, name, values), palette)
             if groups is not None:
@@ -275,10 +286,12 @@ def umap(
     if groups is not None and not any(keys):
         raise InputError(f"`groups` is {groups!r}, but no cell has that as its {listed(colors)}.")
     ours = [{} if "legend_loc" in kwargs else colored or {} for colored in keys]
+    ours[0] = {} if groupby else ours[0]
     axes, key_columns, wide = _arrange(ours, ncols, ax)
     for i, (panel, name) in enumerate(zip(axes, colors, strict=True)):
         # The few cells that have a gene come to the front. Confident cells must not.
         style = {"title": text(_TITLES.get(name, name)), "sort_order": name in genes}
+        style |= {"legend_loc": "on data", "legend_fontoutline": 2} if name == groupby else {}
         _scatter(panel, points[rows], columns[i], keys[i], style | _panel_style(kwargs, i))
         look = {"ncols": key_columns[i], "fontsize": kwargs.get("legend_fontsize") or FONT_SIZE}
         if i == wide:

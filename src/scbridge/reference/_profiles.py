@@ -170,12 +170,34 @@ def fit_profiles(
     else:
         logged = np.full(len(rows), reader.source.scale == "normalized")
         found = _of_one(reader, veiled(counts, logged), n_types)
-    labels, values, means, variances = counts.labels, found.values, found.means, found.variances
+    profiles, space = _describe(layout, found, counts.labels, counts.batches, rng, seed)
+    placer = Placer(found.normalizers).fit(space, found.gains, found.additions)
+    cells = ReferenceCells(counts, rows, space.latent, placer)
+    return with_gene_sums(profiles, layout.genes), cells
+
+
+def profiles_of_rows(layout: Layout, rows: np.ndarray, labels: np.ndarray) -> Profiles:
+    """Fit to normalised rows that each stand for a whole type, and not for a cell."""
+    found, nothing = Moments.of(rows, labels), np.zeros(0)
+    values, scale = sparse.csr_matrix(rows), layout.reference.scale
+    rest = _Values(values, found.means, found.variances, scale, [], nothing, nothing)
+    return _describe(layout, rest, labels, None, np.random.default_rng(0), 0)[0]
+
+
+def _describe(
+    layout: Layout,
+    found: _Values,
+    labels: np.ndarray,
+    batches: np.ndarray | None,
+    rng: np.random.Generator,
+    seed: int,
+) -> tuple[Profiles, Space]:
+    values, means, variances = found.values, found.means, found.variances
     sizes = np.bincount(labels).astype(np.float64)
     weights = marker_weights(means, variances, sizes) * ~are_donor_genes(layout.genes.names)
-    space = Space.fit(values, labels, counts.batches, means, variances, weights, seed, found.added)
+    space = Space.fit(values, labels, batches, means, variances, weights, seed, found.added)
 
-    types = linalg.one_hot(labels, n_types)
+    types = linalg.one_hot(labels, len(sizes))
     within = space.latent - types @ linalg.weighted_means(space.latent, types)
     axes = linalg.ridge(within, values, 1e-3)
     if found.added is not None:
@@ -183,7 +205,7 @@ def fit_profiles(
         axes += linalg.ridge(within, linalg.one_hot(groups, len(added)), 1e-3) @ added
     kept = rng.permutation(stratified_sample(labels, _KEPT_CELLS, rng))
     profiles = Profiles(
-        reader.source.assay,
+        layout.reference.assay,
         found.scale,
         sizes,
         means.astype(np.float32),
@@ -192,6 +214,4 @@ def fit_profiles(
         latent=space.latent[kept],
         labels=labels[kept],
     )
-    placer = Placer(found.normalizers).fit(space, found.gains, found.additions)
-    cells = ReferenceCells(counts, rows, space.latent, placer)
-    return with_gene_sums(profiles, layout.genes), cells
+    return profiles, space

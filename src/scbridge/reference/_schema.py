@@ -39,6 +39,7 @@ def to_plain(layout: Layout, profiles: Profiles) -> tuple[dict[str, Any], dict[s
         "levels": list(classes.levels),
         "types": [list(names) for names in classes.names],
         "unlabelled": list(layout.unlabelled),
+        "about": dict(layout.about),
     }
     arrays = {name: getattr(profiles, name) for name in _ARRAYS}
     return header, arrays | {
@@ -70,5 +71,6 @@ def from_plain(
         ),
         Classes(header["levels"], header["types"], list(arrays["parents"])),
         header["unlabelled"],
+        header.get("about", {}),
     )
     return layout, Profiles(assay, scale, **{name: arrays[name] for name in _ARRAYS})

@@ -13,7 +13,8 @@ import matplotlib.pyplot as plt
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from mudata import MuData
 
-from scbridge import pl
+from scbridge import pl, tl
+from scbridge._checks import InputError
 from scbridge._data.columns import look_up
 from scbridge._files import staged_file
 from scbridge._keys import UNKNOWN
@@ -25,7 +26,8 @@ from scbridge.pl._figure import Drawn, figure_of
 from scbridge.pl._genes import Expression, GeneList, Layer, Markers
 from scbridge.pl._layout import has_own_layout
 from scbridge.pl._umap import MAX_CELLS
-from scbridge.report import _tables
+from scbridge.report import _groups, _tables
+from scbridge.tl._design import Design
 
 _LEGIBLE_DPI = 65
 _GRADES = ("good", "caution", "failed")
@@ -68,6 +70,30 @@ def compared_queries(mdata: MuData, queries: list[str], compare: str | None) -> 
     return having
 
 
+def tested_queries(
+    mdata: MuData, batch_keys: dict[str, str], condition_key: str | None, sample_key: str | None
+) -> dict[str, dict[str, str]]:
+    """Give the two columns of each query that has the condition, which at least one must."""
+    if condition_key is None:
+        return {}
+    having = [name for name in batch_keys if look_up(mdata, name, condition_key) is not None]
+    samples = {name: sample_key or batch_keys[name] for name in having or batch_keys}
+    for name, column in samples.items():
+        if not column:
+            raise InputError("A condition is tested between samples. Name them in `sample_key`.")
+        Design.of(mdata, name, column, condition_key)
+    return {n: {"sample_key": s, "condition_key": condition_key} for n, s in samples.items()}
+
+
+def _change(results: Results, query: dict[str, Any], keys: Any) -> dict[str, Any] | None:
+    """Test a query's composition between the conditions."""
+    if keys is None or query["grade"] == "failed":
+        return None
+    table = tl.compare_proportions(results.mdata, **keys, query=query["name"], key=results.key)
+    image = _image(results, pl.compare_proportions, **keys, query=query["name"])
+    return {"rows": table.to_dict("records"), "image": image, **table.attrs, **keys}
+
+
 def _own_markers(results: Results, name: str, markers: Markers, layer: Layer) -> tuple[str, int]:
     """Draw the user's genes for one query."""
     expression = Expression.of(results, [*results.references, name], layer)
@@ -78,7 +104,9 @@ def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
     calls, found = results.calls(name), results.diagnostics(name)
     image = partial(_image, results, query=name)
     called = {*calls["label"].unique(), *calls["best_match"][calls["label"] != UNKNOWN].unique()}
-    types = _tables.by_type(results, name)
+    types, groups = _tables.by_type(results, name), _groups.groups(results, name)
+    own = {"groupby": results.keys.column("group"), "color": ["cell_type", "confidence"]}
+    own = own if groups else {}
     found_types = [t for t in types if not t["doubtful"] and t["name"] != UNKNOWN]
     return {
         **found,
@@ -88,13 +116,16 @@ def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
         "weak": [t["name"] for t in found_types if t["statuses"]["confident"] < 0.5],
         "doubtful": [t["name"] for t in types if t["doubtful"]],
         "confusions": _tables.confusions(results, name),
-        "splits": _tables.split_types(results, name),
-        "own_image": image(pl.umap, basis="query") if has_own_layout(results, name) else None,
-        "absent": in_order(set(results.classes) - called),
+        "groups": groups,
+        "splits": [] if groups else _tables.split_types(results, name),
+        "own_image": image(pl.umap, basis="query", **own)
+        if has_own_layout(results, name)
+        else None,
+        "absent": in_order({results.renamed_types.get(t, t) for t in results.classes} - called),
         "samples": _tables.by_sample(results, name),
         "proportions": _tables.proportions(results, name),
-        "novel": _tables.novel_groups(results, name),
-        "n_empty": int(((calls["label"] == UNKNOWN) & (calls["status"] != "novel")).sum()),
+        "novel": [] if groups else _tables.novel_groups(results, name),
+        "n_empty": int(((calls["status"] == "low_quality") & (calls["confidence"] == 0)).sum()),
         "markers_image": image(pl.markers) if len(found["markers"]) else None,
         "confusion_image": image(pl.confusion, groupby=compare) if compare else None,
     }
@@ -108,6 +139,8 @@ def render(
     compare: str | None = None,
     markers: GeneList | None = None,
     layer: Layer = None,
+    condition_key: str | None = None,
+    sample_key: str | None = None,
 ) -> str:
     """Give the report as HTML. The arguments are those of :func:`write`."""
     results = Results(mdata, key)
@@ -118,7 +151,11 @@ def render(
         dots = {name: _own_markers(results, name, genes, layer) for name in results.queries}
     queries = [_query(results, q, compare if q in compared else None) for q in results.queries]
     plots: dict[str, Callable[..., Drawn]] = {"umap": pl.umap, "proportions": pl.proportions}
-    if "rounds" in results.record:
+    batch_keys = {name: results.diagnostics(name)["batch_key"] for name in results.queries}
+    designs = tested_queries(results.mdata, batch_keys, condition_key, sample_key)
+    for query in queries:
+        query["change"] = _change(results, query, designs.get(query["name"]))
+    if "rounds" in results.record and results.record["parameters"]["recipe"] == "paper":
         plots |= {"rounds": pl.rounds, "reliability": pl.reliability}
     templates = Environment(
         loader=PackageLoader("scbridge.report"),
@@ -131,6 +168,11 @@ def render(
     return templates.get_template("report.html").render(
         title=title,
         record=results.record,
+        key=results.key,
+        n_types=results.n_reference_types,
+        new_types=results.classes[results.n_reference_types :],
+        about=results.record.get("about", {}),
+        renames=results.renames.to_dict("records"),
         grade=max((query["grade"] for query in queries), key=_GRADES.index),
         queries=queries,
         reference=results.references,
@@ -156,6 +198,8 @@ def write(
     compare: str | None = None,
     markers: GeneList | None = None,
     layer: Layer = None,
+    condition_key: str | None = None,
+    sample_key: str | None = None,
 ) -> None:
     """Write the report: one HTML file that needs no network and runs no script.
 
@@ -176,7 +220,12 @@ def write(
         Your own genes to show by type, as `genes` of :func:`scbridge.pl.markers`.
     layer
         Where to read `markers`, as in `setup_mudata`. By default the counts.
+    condition_key, sample_key
+        Columns for :func:`scbridge.tl.compare_proportions`, whose result is then shown. By default
+        the samples are the query's batches.
     """
-    page = render(mdata, key=key, title=title, compare=compare, markers=markers, layer=layer)
+    shown: dict[str, Any] = {"compare": compare, "markers": markers, "layer": layer}
+    shown |= {"condition_key": condition_key, "sample_key": sample_key}
+    page = render(mdata, key=key, title=title, **shown)
     with staged_file(Path(path)) as scratch:
         scratch.write_text(page, encoding="utf-8")

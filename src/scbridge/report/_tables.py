@@ -41,11 +41,14 @@ def by_type(results: Results, query: str) -> list[Row]:
     """Describe the cells given each label, the commonest first and "Unknown" last."""
     calls, markers = results.calls(query), results.diagnostics(query)["markers"]
     sizes = Counter(label for name in results.references for label in results.cell_types(name))
+    calls = calls[(calls["status"] != "low_quality") | (calls["confidence"] > 0)]
+    markers = markers.astype(object).replace({"cell_type": results.renamed_types})
+    named = results.renames["name"][results.renames["query"] == query]
     rows = [
         summary(cells, len(calls))
         | {
             "name": name,
-            "doubtful": name != UNKNOWN and not _is_found(cells),
+            "doubtful": name not in (UNKNOWN, *named) and not _is_found(cells),
             "reference_cells": None if name == UNKNOWN else sizes.get(name),
             "markers": _genes(markers, "cell_type", name)[:_TYPE_MARKERS],
         }
@@ -95,7 +98,7 @@ def by_sample(results: Results, query: str) -> list[Row]:
 
 
 def proportions(results: Results, query: str) -> list[tuple[str, pd.DataFrame]]:
-    """Give the corrected shares of the whole query, and of each sample if it has several."""
+    """Give the shares of the whole query, and of each sample if it has several."""
     tables = [("All cells", table) for table in shares_by_group(results, query).values()]
     samples = results.samples(query)
     if samples is not None and 1 < samples.nunique() <= MAX_GROUPS:

@@ -2,8 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from scbridge._checks import InputError
 from scbridge._files import saved_file
 from scbridge._formats.read import is_zarr
 from scbridge._formats.text import existing
+from scbridge._results import Results
 from scbridge.cli._steps.assemble import assemble, assemble_reference
 from scbridge.cli._steps.folder import REFERENCE_FILE, Folder, check_names, locked, name_unfinished
 from scbridge.cli._steps.inputs import files_read, list_inputs
@@ -27,8 +29,9 @@ from scbridge.cli._steps.output import (
     write_outputs,
 )
 from scbridge.cli._steps.settings import Settings
+from scbridge.cli._steps.tables import without_cells
 from scbridge.pl._genes import Expression
-from scbridge.report._page import compared_queries
+from scbridge.report._page import compared_queries, tested_queries
 
 logger = logging.getLogger(__name__)
 
@@ -49,11 +52,17 @@ def _report_options(mdata: MuData, keywords: dict[str, Any], settings: Settings)
     layer = keywords.get("layer")
     if settings.markers:
         Expression(mdata, keywords["assay"], layer).markers(settings.markers)
-    return {"compare": settings.compare, "markers": settings.markers, "layer": layer}
+    batch_keys = {name: keywords.get("batch_key", {}).get(name, "") for name in keywords["query"]}
+    tested_queries(mdata, batch_keys, settings.condition_key, settings.sample_key)
+    names = ("compare", "markers", "condition_key", "sample_key")
+    return {name: getattr(settings, name) for name in names} | {"layer": layer}
 
 
 def _finish(model: Any, out: Folder, settings: Settings, shown: dict[str, Any]) -> None:
     train(model, settings)
+    # `rename` draws the report again, with what it was asked to show of the results themselves.
+    kept = {name: value for name, value in shown.items() if isinstance(value, str)}
+    Results(model.adata).record["report"] = kept
     write_outputs(model, out, **shown)
     logger.info("The results are in %s. Start with %s.", settings.out, settings.out / REPORT)
 
@@ -69,6 +78,9 @@ def model_options(settings: Settings) -> dict[str, Any]:
 
 def run(labelled: Path, queries: Sequence[Path], settings: Settings) -> None:
     """Label queries from a reference."""
+    if (fitted := without_cells(labelled, settings)) is not None:
+        model_class = getattr(scbridge, str(settings.model).upper())
+        return _reuse(lambda: (model_class, fitted), labelled, queries, settings)
     options = model_options(settings)
     references, inputs = list_inputs(labelled, queries, settings)
     with results_folder(settings, files_read(references + inputs, settings)) as out:
@@ -78,20 +90,22 @@ def run(labelled: Path, queries: Sequence[Path], settings: Settings) -> None:
         check_writable(mdata, keywords["query"], out)
         model_class = getattr(scbridge, str(settings.model).upper())
         model_class.setup_mudata(mdata, **keywords)
-        _finish(model_class(mdata, **options), out, settings, shown)
+        return _finish(model_class(mdata, **options), out, settings, shown)
 
 
 def fit_reference(path: Path, settings: Settings) -> None:
     """Fit a reference that needs no query."""
-    references, _ = list_inputs(path, [], settings)
+    fitted = without_cells(path, settings)
+    references, _ = list_inputs(None if fitted else path, [], settings)
     inputs = list(files_read(references, settings))
     with locked(settings.out):
         check_names(settings.out, [REFERENCE_FILE], settings.overwrite, inputs)
-        logger.info("Reading the data.")
-        mdata, keywords = assemble_reference(references, settings)
-        if settings.max_cells is not None:
-            keywords["max_cells"] = settings.max_cells
-        fitted = scbridge.Reference.fit(mdata, **keywords, seed=settings.seed)
+        if fitted is None:
+            logger.info("Reading the data.")
+            mdata, keywords = assemble_reference(references, settings)
+            if settings.max_cells is not None:
+                keywords["max_cells"] = settings.max_cells
+            fitted = scbridge.Reference.fit(mdata, **keywords, seed=settings.seed)
         fitted.save(settings.out, overwrite=settings.overwrite)
     logger.info("%s. Use it with: scbridge predict %s QUERY --out DIR", fitted, settings.out)
 
@@ -120,10 +134,17 @@ def predict(folder: Path, queries: Sequence[Path], settings: Settings) -> None:
     name_unfinished(folder.parent if folder.name == MODEL else folder)
     if (folder / MODEL).is_dir() and not (folder / REFERENCE_FILE).is_file():
         folder /= MODEL
+    opened = partial(_open_saved, folder, settings.model)
+    _reuse(opened, saved_file(folder, MODEL_FILE), queries, settings)
+
+
+def _reuse(
+    opened: Callable[[], tuple[Any, Any]], path: Path, queries: Sequence[Path], settings: Settings
+) -> None:
+    """Label queries with the class and the reference or model that are `opened` from `path`."""
     _, inputs = list_inputs(None, queries, settings)
-    read = [saved_file(folder, MODEL_FILE), *files_read(inputs, settings)]
-    with results_folder(settings, read) as out:
-        model_class, saved = _open_saved(folder, settings.model)
+    with results_folder(settings, [path, *files_read(inputs, settings)]) as out:
+        model_class, saved = opened()
         logger.info("Reading the data.")
         mdata, keywords = assemble([], inputs, settings, saved._layout)
         shown = _report_options(mdata, keywords, settings)
@@ -132,13 +153,7 @@ def predict(folder: Path, queries: Sequence[Path], settings: Settings) -> None:
 
 
 def report(
-    result: Path,
-    out: Path | None,
-    *,
-    key: str | None,
-    compare: str | None,
-    markers: Path | None,
-    overwrite: bool,
+    result: Path, out: Path | None, markers: Path | None, overwrite: bool, **shown: Any
 ) -> None:
     """Write the report of results in an .h5mu file, or in the `--out` of a run."""
     result = existing(result)
@@ -154,5 +169,5 @@ def report(
         mdata = scbridge.io.read(result, backed=True)
         if not isinstance(mdata, MuData):
             raise InputError(f"{result} holds no results. Give the {RESULT} that a run wrote.")
-        scbridge.report.write(mdata, out, key=key, compare=compare, markers=markers)
+        scbridge.report.write(mdata, out, markers=markers, **shown)
     logger.info("The report is in %s.", out)

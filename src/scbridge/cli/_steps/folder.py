@@ -141,6 +141,22 @@ class Folder:
                 (self.path / target).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / name).replace(self.path / target)
 
+    def replace_with(self, scratch: Path, source: str) -> None:
+        """Move the files of a `scratch` folder in, and the edited ones of their names aside."""
+        names, ours = files_under(scratch), [source, *self.written()]
+        self._write_record(finished=False)
+        for name in names:
+            if os.path.lexists(self.path / name) and name not in ours:
+                kept = self._unused(
+                    Path(name).with_suffix(f".edited{Path(name).suffix}").as_posix()
+                )
+                (self.path / name).replace(self.path / kept)
+                logger.info("Your %s is kept as %s.", name, kept)
+            self.files[name] = fingerprint(scratch / name)
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).replace(self.path / name)
+        self._write_record(finished=True)
+
     def finish(self) -> None:
         """Record that no more files will come."""
         if self.started:
@@ -171,6 +187,18 @@ class Folder:
         if free != name:
             logger.warning("%s is not of this run, which writes %s.", self.path / name, free)
         return free
+
+
+@contextmanager
+def amending(path: Path, source: str) -> Iterator[Path]:
+    """Yield a scratch folder whose files replace a run's, once all of them are written.
+
+    They are made from its file `source`. Any other that the user has edited is kept beside them.
+    """
+    with locked(path), scratch_folder(path) as scratch:
+        folder = Folder(path, (_record(path) or {}).get("files", {}), ())
+        yield scratch
+        folder.replace_with(scratch, source)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from scbridge.cli._steps.settings import PER_INPUT, Settings
 from scbridge.io import is_fragments
 
 _FILES = ("annotation", "barcodes", "orthologs", "query_labels")
+_OWN_FILES = (".h5ad", ".h5mu", ".rds")
 _OF_ONE_QUERY = ("barcodes", "paired", "peaks", "query_labels")
 _OF_ANY_INPUT = ("assay", "batch_key", "input_scale", "layer")
 
@@ -34,7 +35,7 @@ class Input:
     @property
     def is_from_cell_ranger(self) -> bool:
         """Whether its `obs` comes from scbridge's readers, and not from the user."""
-        return not (self.paths[0].suffix.lower() in (".h5ad", ".h5mu") or is_zarr(self.paths[0]))
+        return not (self.paths[0].suffix.lower() in _OWN_FILES or is_zarr(self.paths[0]))
 
     def option(self, name: str) -> str | None:
         """Give the value of one of `PER_INPUT`."""

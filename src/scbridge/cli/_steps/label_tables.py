@@ -11,10 +11,12 @@ from mudata import MuData
 
 from scbridge._formats.samples import unused_name
 from scbridge._results import Results
+from scbridge._review.groups import Review
 
-LABELS, BY_SAMPLE = "labels.csv", "labels-by-sample"
+LABELS, GROUPS, BY_SAMPLE = "labels.csv", "groups.csv", "labels-by-sample"
 _COLUMNS = ("label", "best_match", "confidence", "status", "novel_group", "candidates")
 _OF_A_LEVEL = ("label_", "confidence_")
+_LATER = ("group", "model_label")
 # A spreadsheet runs what starts like this, unless it is a plain number.
 _FORMULA = re.compile(r"^(?![+-]\d+(\.\d+)?$)(?=[=+@\t\r-])")
 
@@ -34,10 +36,18 @@ def _table(results: Results, query: str) -> pd.DataFrame:
     calls = results.calls(query)
     names = [name for name in _COLUMNS if name in calls]
     names += [name for name in calls.columns if name.startswith(_OF_A_LEVEL)]
+    names += [name for name in _LATER if name in calls]
     words = dict.fromkeys(calls[names].select_dtypes("category"), object)  # queries' levels differ
     table = calls[names].astype(words).rename(columns=results.keys.column)
     table.insert(0, "Barcode", results.mdata[query].obs_names.to_numpy(dtype=object))
     return table
+
+
+def _groups(results: Results, query: str) -> pd.DataFrame:
+    table = Review(results, query).table().rename_axis("group").reset_index().assign(new_name="")
+    first = ["group", "label", "new_name", "doubt", "cells"]
+    table = table[list(dict.fromkeys([*first, *table]))].round({"depth": 0})
+    return table.assign(query=query) if len(results.queries) > 1 else table
 
 
 class Sample(NamedTuple):
@@ -71,7 +81,7 @@ def sample_files(mdata: MuData, queries: Sequence[str]) -> dict[str, Sample]:
 
 
 def write_label_tables(results: Results, folder: Path) -> None:
-    """Write one table of all cells and, if there are several samples, one for each.
+    """Write a table of the groups, one of all cells, and one for each of several samples.
 
     A Loupe file holds one sample under its original barcodes, which other samples share.
     """
@@ -87,3 +97,6 @@ def write_label_tables(results: Results, folder: Path) -> None:
     if len(tables) > 1 and every["Barcode"].duplicated().any():
         every["Barcode"] = every["query"] + "_" + every["Barcode"]
     _write(every, folder / LABELS)
+    groups = [_groups(results, query) for query in tables if "group" in results.calls(query)]
+    if groups:
+        _write(pd.concat(groups), folder / GROUPS)

@@ -15,13 +15,13 @@ from scbridge._formats.text import existing
 from scbridge._formats.write import write_mudata
 from scbridge._results import Results
 from scbridge.cli._steps.folder import Folder, claim
-from scbridge.cli._steps.label_tables import LABELS, sample_files, write_label_tables
+from scbridge.cli._steps.label_tables import GROUPS, LABELS, sample_files, write_label_tables
 from scbridge.cli._steps.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 RESULT, MODEL, MODEL_FILE, REPORT = "result.h5mu", "model", "model.pt", "report.html"
-OUTPUTS = (LABELS, f"{MODEL}/{MODEL_FILE}", REPORT, RESULT)
+OUTPUTS = (LABELS, GROUPS, f"{MODEL}/{MODEL_FILE}", REPORT, RESULT)
 
 
 class OutputError(Exception):

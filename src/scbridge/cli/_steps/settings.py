@@ -20,6 +20,8 @@ class Settings:
     overwrite: bool = False
     compare: str | None = None
     markers: Path | None = None
+    condition_key: str | None = None
+    sample_key: str | None = None
 
     labels: Path | None = None
     labels_key: Values = None

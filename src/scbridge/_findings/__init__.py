@@ -1,0 +1,1 @@
+"""From labels to findings: peaks that differ, and peaks that are linked to genes."""

@@ -1,0 +1,1 @@
+"""Reviewing a query group by group: what each was called, why, and the user's own names."""

@@ -1,0 +1,166 @@
+"""What each group of a query was called, and whether it needs a look."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scbridge._checks import InputError, show
+from scbridge._data.columns import as_text
+from scbridge._keys import UNKNOWN
+from scbridge._linalg import TINY
+from scbridge._moments import Moments, top_genes
+from scbridge._results import Results, in_order
+from scbridge._review.evidence import Evidence, read_moments
+
+N_GENES = 10
+#: Two groups of one label are a split type from this size.
+_SPLIT_CELLS = 20
+#: A group is probably of a type from this mean confidence, and a rival counts from this chance.
+_PROBABLE, _RIVAL = 0.4, 0.2
+
+
+def _vote(cells: pd.DataFrame) -> dict[str, Any]:
+    """Rank the labels of one group by their cells, and equal ones by their summed confidence."""
+    votes = cells.groupby("label")["confidence"].agg(["size", "sum"])
+    shares = votes.sort_values(["size", "sum"], ascending=False)["size"] / len(cells)
+    label, divided = shares.index[0], len(shares) > 1
+    own = cells["label"] == label
+    return {
+        "label": label,
+        "agreement": shares.iloc[0],
+        "runner_up": shares.index[1] if divided else None,
+        "runner_up_share": shares.iloc[1] if divided else 0.0,
+        "confident": (own & (cells["status"] == "confident")).mean(),
+        "cells": len(cells),
+        "confidence": cells["confidence"].mean(),
+        "novelty": cells["novelty"].mean(),
+        "depth": cells["depth"].median() if "depth" in cells else np.nan,
+    }
+
+
+def _largest_share(values: pd.Series) -> float:
+    return values.value_counts(normalize=True).max()
+
+
+class Review:
+    """Some groups of one query's cells: the model's own, or the user's clusters."""
+
+    def __init__(self, results: Results, query: str, groupby: str | None = None) -> None:
+        self.results, self.query = results, query
+        self.groupby = groupby or results.keys.column("group")
+        self.is_own = self.groupby == results.keys.column("group")
+        #: Each cell's group as text, and the column's value behind each text.
+        self.groups, self.values = results.groups(query, self.groupby)
+        self.names = in_order(set(self.groups) - {""})
+        self.codes = pd.Index(self.names, dtype=object).get_indexer(self.groups)
+        self.calls = results.calls(query).astype({"label": object})
+        self.cells = {str(n): rows for n, rows in self.calls.groupby(self.groups) if n}
+        self.types = results.classes[: results.n_reference_types]
+        self.votes = pd.DataFrame([_vote(self.cells[name]) for name in self.names], self.names)
+        chances = results.mdata[query].obsm[results.keys.probabilities][:, : len(self.types)]
+        self.mixes = Moments.of(np.asarray(chances), self.codes).means + TINY
+
+    @cached_property
+    def evidence(self) -> Evidence | None:
+        """The groups' genes. The model's own groups have theirs in the record."""
+        if (kept := self.results.diagnostics(self.query).get("evidence")) is None:
+            return None
+        stored = Moments(**kept["groups"])
+        rows = pd.Index(range(1, len(stored.sizes) + 1)).astype(str).get_indexer(self.names)
+        if self.is_own and rows.min() >= 0:
+            moments: Moments | None = stored[rows]
+        else:
+            moments = read_moments(self.results, self.query, self.codes)
+        if moments is None:
+            return None
+        mixes = self.mixes / self.mixes.sum(axis=1, keepdims=True)
+        return Evidence(kept, moments, mixes, 1 - self.votes["novelty"].clip(0, 1).to_numpy())
+
+    def sides(self, name: str) -> tuple[int | None, int]:
+        """Give the type that a group is taken for, or None if it is novel, and its runner-up."""
+        row, order = self.votes.loc[name], np.argsort(-self.mixes[self.names.index(name)])
+        if row["label"] in self.types:
+            first = self.types.index(row["label"])
+        elif (
+            row["label"] == UNKNOWN
+            or row["label"] in self.results.classes
+            or (self.cells[name]["status"] == "novel").mean() > 0.5
+        ):
+            return None, order[0]
+        else:  # a coarser label, or a new name for its type
+            first = order[0]
+        if row["runner_up"] in self.types and row["runner_up"] != self.types[first]:
+            return first, self.types.index(row["runner_up"])
+        return first, order[int(order[0] == first)]
+
+    def explain(self, group: object, versus: str | None) -> pd.DataFrame:
+        """Weigh each gene for a group's label and against a type."""
+        (name,) = as_text(pd.Series([group]))
+        if name not in self.names:
+            raise InputError(f"`group` is {group!r}, but {self.groupby!r} has {show(self.names)}.")
+        first, second = self.sides(name)
+        others = [found for k, found in enumerate(self.types) if k != first]
+        if versus is not None and versus not in others:
+            raise InputError(f"`versus` is {versus!r}. Choose from {show(others, 12)}.")
+        if self.evidence is None:
+            raise InputError(
+                f"These results hold no genes for {self.groupby!r}. Use the MuData with the "
+                "query's counts, and train again if an earlier release wrote them."
+            )
+        second = second if versus is None else self.types.index(versus)
+        table = self.evidence.table(self.names.index(name), first, second)
+        label = self.votes.loc[name, "label"] if first is None else self.types[first]
+        table.attrs = {"group": name, "label": label, "versus": self.types[second]}
+        return table
+
+    def genes(self, name: str) -> dict[str, list[str]]:
+        """List the markers that a group shows of its label and of the runner-up, and its own."""
+        if (evidence := self.evidence) is None:
+            return {"genes_for": [], "genes_against": [], "own_genes": []}
+        group, (first, second) = self.names.index(name), self.sides(name)
+        own = evidence.apart(group)
+        found = {"genes_for": own, "genes_against": 0 * own, "own_genes": own}
+        if first is not None:
+            weights = evidence.between(group, first, second)
+            is_ours = evidence.types[first] > evidence.types[second]
+            found |= {"genes_for": weights * is_ours, "genes_against": -weights * ~is_ours}
+        return {side: list(evidence.genes[top_genes(x, N_GENES)]) for side, x in found.items()}
+
+    @cached_property
+    def splits(self) -> Mapping[str, str]:
+        """For each group that lies apart from a surer group with its label, that group."""
+        rivals = self.votes[(self.votes["cells"] >= _SPLIT_CELLS) & self.is_own]
+        rivals = rivals[rivals["label"].isin(self.types)]
+        main = rivals.groupby("label")["confidence"].transform("idxmax")
+        return dict(main[main != main.index])
+
+    def doubt(self, name: str) -> str:
+        """Say why a group needs a look, and what it may be. One that the user named needs none."""
+        row, cells, (first, second) = self.votes.loc[name], self.cells[name], self.sides(name)
+        rival, group = self.types[second], self.names.index(name)
+        if name in self.results.renamed_groups(self.query, self.groupby):
+            return ""
+        if (cells["status"] == "low_quality").mean() > 0.5:
+            return "has too few counts to tell"
+        if row["label"] == UNKNOWN:
+            probable = row["confidence"] >= _PROBABLE
+            return f"is probably {rival}" if probable else f"matches no type; nearest is {rival}"
+        if row["confident"] < 0.5:
+            close = first is not None and self.mixes[group, second] >= _RIVAL
+            return f"cannot be told from {rival}" if close else f"is probably {row['label']}"
+        if name in self.splits:
+            return f"lies apart from group {self.splits[name]}, which has the same label"
+        return ""
+
+    def table(self) -> pd.DataFrame:
+        """Give a row for each group, as `tl.label_groups` describes it."""
+        table, batches = self.votes.copy(), self.results.samples(self.query)
+        table["top_batch_share"] = (
+            np.nan if batches is None else batches.groupby(self.groups).agg(_largest_share)
+        )
+        table["versus"] = [self.types[self.sides(name)[1]] for name in self.names]
+        genes = pd.DataFrame([*map(self.genes, self.names)], self.names).map(", ".join)
+        return table.join(genes).assign(doubt=[*map(self.doubt, self.names)])

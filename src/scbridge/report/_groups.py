@@ -1,0 +1,38 @@
+"""The report's account of a query's groups."""
+
+from typing import Any
+
+import numpy as np
+
+from scbridge._results import Results
+from scbridge._review.groups import Review
+from scbridge.pl._layout import coordinates
+from scbridge.pl._umap import MAX_CELLS
+
+#: So many groups get a card, and a card's map has at most so many cells in each colour.
+MAX_CARDS, _DOTS = 12, 1_200
+_SHOWN_GENES = 6
+
+
+def _dots(points: np.ndarray) -> str:
+    """Give an SVG path that has a dot at some of the `points`."""
+    return "".join(f"M{x:.0f} {y:.0f}h0" for x, y in points[:: 1 + len(points) // _DOTS])
+
+
+def groups(results: Results, query: str) -> dict[str, Any] | None:
+    """Describe every group, and map the largest of those that need a look."""
+    if "group" not in results.calls(query):
+        return None
+    review = Review(results, query)
+    table = review.table().assign(name=review.names, share=lambda t: t["cells"] / t["cells"].sum())
+    rows: list[Any] = table.to_dict("records")
+    for row in rows:
+        row |= {side: found[:_SHOWN_GENES] for side, found in review.genes(row["name"]).items()}
+    doubted = [row for row in rows if row["doubt"]]
+    (points,) = coordinates(results, [query], "query", MAX_CELLS)
+    placed = np.isfinite(points[:, 0])
+    points = (points - points[placed].min(axis=0)) / (np.ptp(points[placed], axis=0) + 1e-9)
+    points = np.array([10, 290]) + np.array([280, -280]) * points
+    for row in doubted[:MAX_CARDS]:
+        row["dots"] = _dots(points[placed & (review.groups == row["name"])])
+    return {"all": rows, "doubted": doubted, "dots": _dots(points[placed])}

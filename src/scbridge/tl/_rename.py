@@ -1,0 +1,143 @@
+"""The user's own names for groups and types."""
+
+import re
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from scbridge._checks import InputError, show
+from scbridge._data.columns import as_text
+from scbridge._formats.text import MISSING, FilePath, plain_heading, read_rows
+from scbridge._results import Data, Results
+from scbridge._review import renaming
+from scbridge._review.groups import Review
+
+Names: TypeAlias = Mapping[Any, str | None] | pd.Series | pd.DataFrame | FilePath
+
+_HEADINGS = {
+    "group": "(scbridge|gcnsc)?group|cluster|leiden|(old|from)(name|label)?",
+    "name": "(new|to)(name|label|celltype)?|name|rename",
+    "label": "(scbridge|gcnsc)?label|(cell)?type|annotation",
+    "query": "query",
+    "cells": "cells",
+}
+
+
+def _role(heading: object) -> str | None:
+    return next((r for r, w in _HEADINGS.items() if re.fullmatch(w, plain_heading(heading))), None)
+
+
+def _cell(text: str) -> str:
+    """Undo what a spreadsheet, and the guard against its formulas, do to a name."""
+    text = re.sub(r"^(\d+)[.,]0+$", r"\1", re.sub(r"^'(?=[=+@-])", "", text))
+    return "" if text in MISSING else text
+
+
+def _arranged(table: pd.DataFrame, groupby: str) -> pd.DataFrame:
+    """Name the columns by their headings or, if there are two, by their order."""
+    roles = ["group" if heading == groupby else _role(heading) for heading in table]
+    if len(roles) == 2:
+        swapped = roles[1] == "group" or (roles[0] == "name" and roles[1] == "label")
+        roles = ["name", "group"] if swapped else ["group", "name"]
+    found = [role for role in roles if role]
+    if "group" not in found or not {"name", "label"} & {*found} or len({*found}) < len(found):
+        raise InputError(
+            f"Cannot tell which of the columns {show(table.columns)} holds the groups and which "
+            "their names. Head one 'group', and one 'new_name'."
+        )
+    columns = zip(roles, table.items(), strict=True)
+    return pd.DataFrame({role: as_text(column) for role, (_, column) in columns if role})
+
+
+def _rows(names: Names, groupby: str) -> pd.DataFrame:
+    if isinstance(names, Mapping | pd.Series):
+        rows = pd.DataFrame(list(names.items()), columns=["group", "name"], dtype=object)
+        return _arranged(rows, groupby)
+    if isinstance(names, str | PathLike):
+        names = read_rows(names).map(_cell)
+        if any(_role(cell) or cell == groupby for cell in names.iloc[0]):
+            names = names[1:].set_axis(names.iloc[0], axis=1)
+    elif names.index.name is not None:
+        names = names.reset_index()
+    table = _arranged(names, groupby)
+    table = table.assign(name=table.get("name", ""))
+    return table if "label" in table else table[table["name"] != ""]
+
+
+def _edited(rows: pd.DataFrame, review: Review) -> pd.DataFrame:
+    """Take from a whole table of groups the rows with a new name, or with a changed label."""
+    now = review.votes.reindex(rows["group"]).set_axis(rows.index)
+    if "cells" in rows:
+        sizes = pd.to_numeric(rows["cells"].str.replace(r"\D", "", regex=True))
+        if len(other := rows["group"][(sizes - now["cells"]).abs() > 0]):
+            raise InputError(
+                f"The table's groups {show(other)} have other numbers of cells than these results "
+                "have, so it is of another run. Edit the table of this run."
+            )
+    changed = rows["label"].where(rows["label"] != now["label"], "")
+    rows = rows.assign(name=rows["name"].where(rows["name"] != "", changed))
+    return rows[rows["name"] != ""]
+
+
+def _as_mapping(rows: pd.DataFrame) -> dict[str, str]:
+    rows = rows[["group", "name"]].drop_duplicates()
+    if len(twice := rows["group"][rows["group"].duplicated()]):
+        raise InputError(f"{show(twice)} has two new names, so nothing was renamed. Keep one.")
+    return dict(zip(rows["group"], rows["name"], strict=True))
+
+
+def rename(
+    mdata: Data,
+    names: Names | None,
+    groupby: str | None = None,
+    *,
+    query: str | None = None,
+    key: str | None = None,
+) -> None:
+    """Give groups or whole types your own names, in place and without training.
+
+    The names go into ``scbridge_label``, also in the peaks' `obs`, and so into the tables, the
+    plots and the report. The model's labels are kept in ``scbridge_model_label``. Its best match,
+    confidence and status stay as they were.
+
+    Parameters
+    ----------
+    mdata
+        The MuData or AnnData that holds results.
+    names
+        A mapping from groups to names, or a table or file with those two columns, or an edited
+        table of :func:`label_groups`. Groups that get one name are merged. A name of None gives a
+        group the model's labels back, and ``names=None`` undoes every renaming.
+    groupby
+        The column of the groups. By default it is ``"scbridge_group"``. With ``"scbridge_label"``,
+        whole types are renamed, in every query.
+    query
+        The query whose groups are meant, if there are several and the table does not say.
+    key
+        The prefix of the results. Needed only if there are several.
+    """
+    results = Results(mdata, key)
+    if any(adata.is_view for adata in results.mdata.mod.values()):
+        raise InputError("This is a view, which cannot take new names. Pass the whole data.")
+    if names is None:
+        return renaming.undo(results)
+    groupby = groupby or results.keys.column("group")
+    rows = _rows(names, groupby)
+    if groupby == results.keys.column("label"):
+        return renaming.rename_types(results, _as_mapping(rows))
+    if "query" not in rows:
+        rows = rows.assign(query=results.one_query(query))
+    wanted = {}
+    for name, own in rows.groupby("query"):
+        name = results.one_query(str(name))
+        own = _edited(own, Review(results, name, groupby)) if "label" in own else own
+        wanted[name] = _as_mapping(own)
+        renaming.check_groups(results, name, groupby, wanted[name])
+    if not any(wanted.values()):
+        raise InputError("No group has a new name. Write the names in the column 'new_name'.")
+    for name, chosen in wanted.items():
+        if chosen:
+            renaming.rename_groups(results, name, groupby, chosen)
+    return None

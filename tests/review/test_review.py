@@ -1,0 +1,177 @@
+"""Groups, their evidence and their renaming, on simulated data with one novel type."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+import scbridge
+from scbridge import SCBRIDGE, Reference, pl, tl
+from scbridge.pl import _layout
+from tests.helpers import fit, refused, reuse
+
+pytestmark = pytest.mark.filterwarnings("ignore:::mudata")
+
+
+@pytest.fixture(scope="module")
+def model():
+    sizes = {"n_reference": 400, "n_query": 600, "n_genes": 1000, "n_peaks": 3000}
+    mdata = scbridge.datasets.simulate(**sizes, n_types=4, n_novel_types=1, genes_per_cell=400)
+    mdata["atac"].obs["sample"] = np.repeat(["a", "b"], [450, 150])
+    return fit(SCBRIDGE, mdata, batch_key="sample")
+
+
+@pytest.fixture
+def mdata(model, monkeypatch):
+    monkeypatch.setattr(_layout, "run_umap", lambda embedding: embedding[:, :2])
+    yield model.adata
+    tl.rename(model.adata, None)
+    plt.close("all")
+
+
+def group_of(mdata, cell_type):
+    obs = mdata["atac"].obs
+    return obs["scbridge_group"][obs["cell_type"] == cell_type].mode()[0]
+
+
+def levels(adata, genes):
+    cells = adata[:, genes].to_df() / np.asarray(adata.X.sum(axis=1))
+    return cells.groupby(adata.obs["cell_type"], observed=True).mean()
+
+
+def test_groups_are_the_true_types_numbered_by_size(mdata):
+    obs = mdata["atac"].obs
+    sizes = obs["scbridge_group"].value_counts(sort=False)
+    assert list(sizes.index) == [*"12345"]
+    assert sizes.is_monotonic_decreasing
+    assert pd.crosstab(obs["scbridge_group"], obs["cell_type"]).max(axis=1).sum() > 590
+    assert list(mdata["peaks"].obs["scbridge_group"]) == list(obs["scbridge_group"])
+
+
+@pytest.mark.parametrize("groupby", [None, "cell_type"])
+def test_the_genes_for_a_group_are_highest_in_its_cells(mdata, groupby):
+    table = tl.label_groups(mdata, groupby)
+    for cell_type in ("Type 1", "Novel 1"):
+        row = table.loc[cell_type if groupby else group_of(mdata, cell_type)]
+        genes = row["genes_for"].split(", ")[:5]
+        assert (levels(mdata["atac"], genes).idxmax() == cell_type).mean() >= 0.8
+        assert row["label"] == cell_type.replace("Novel 1", "Unknown")
+        assert bool(row["doubt"]) == (cell_type == "Novel 1")
+        assert row["top_batch_share"] == pytest.approx(0.75, abs=0.12)
+    depth = np.median(np.asarray(mdata["atac"].X.sum(axis=1)))
+    assert table["depth"].median() == pytest.approx(depth, rel=0.15)
+    assert mdata.uns["scbridge"]["diagnostics"]["atac"]["grade"] == "caution"
+
+
+def test_explain_weighs_for_the_label_and_turns_against_a_wrong_one(model, mdata):
+    group = group_of(mdata, "Type 1")
+    table = model.explain(int(group), "Type 4")
+    assert list(table) == ["weight", "in_group", "in_label", "in_versus"]
+    assert table["weight"].sum() > 0
+    tl.rename(mdata, {group: "Type 4"})
+    wrong = model.explain(group, "Type 1")
+    pd.testing.assert_series_equal(wrong["weight"][table.index], -table["weight"])
+    against = tl.label_groups(mdata).loc[group, "genes_against"].split(", ")[:3]
+    assert (levels(mdata["atac"], against).idxmax() == "Type 1").all()
+    with refused("`group` is 9", "'1', '2'"):
+        model.explain(9)
+    with refused("`versus` is 'Type 4'"):
+        model.explain(group, "Type 4")
+
+
+def test_a_saved_reference_explains_too(mdata, tmp_path):
+    Reference.fit(mdata["rna"]).save(tmp_path)
+    cells = mdata["atac"].copy()
+    model = reuse(SCBRIDGE, cells, tmp_path, assay="atac")
+    top = model.explain("Type 1", groupby="cell_type").head(10)
+    assert top.attrs["label"] == "Type 1"
+    own = top.index[top["in_label"] > top["in_versus"]]
+    assert (levels(cells, own).idxmax() == "Type 1").mean() > 0.7
+
+
+def test_a_name_reaches_every_result_and_can_be_undone(model, mdata, tmp_path):
+    before, group = mdata["atac"].obs.copy(), group_of(mdata, "Novel 1")
+    cells = (before["scbridge_group"] == group).to_numpy()
+    tl.rename(mdata, {group: "<b>Tuft"})
+    tl.rename(mdata, {"Type 1": "T", "Type 2": "T"}, "scbridge_label")
+    model.relabel(min_confidence=0.7)
+    mdata.write(tmp_path / "result.h5mu")
+    stored = scbridge.io.read(tmp_path / "result.h5mu")
+    expected = before["scbridge_label"].astype(str).replace({"Type 1": "T", "Type 2": "T"})
+    expected[cells] = "<b>Tuft"
+    for name in ("atac", "peaks"):
+        assert list(stored[name].obs["scbridge_label"]) == list(expected)
+    assert list(stored["atac"].obs["scbridge_best_match"]) == list(before["scbridge_best_match"])
+    shares = tl.proportions(stored).set_index("cell_type")["share"]
+    assert shares[shares > 0].to_dict() == pytest.approx(
+        expected.value_counts(normalize=True).to_dict()
+    )
+    page = BeautifulSoup(scbridge.report.render(stored), "html.parser")
+    methods = " ".join(page.select_one("#methods p").text.split())
+    assert f"group {group} was labelled “<b>Tuft”" in methods
+    assert "the type “Type 2” was renamed “T”" in methods
+    assert "No group needs a look" in page.select_one("#groups").text
+    tl.rename(stored, {group: None})
+    assert list(stored["atac"].obs["scbridge_label"][cells]) == list(
+        before["scbridge_label"][cells]
+    )
+    tl.rename(mdata, None)
+    pd.testing.assert_frame_equal(mdata["atac"].obs, before)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ({"1": "A", "17": "B"}, "no group of 'scbridge_group' called '17'"),
+        ({1: "A", "1": "B"}, "'1' has two new names"),
+        (pd.DataFrame({"group": [1], "label": ["A"], "cells": [3]}), "of another run"),
+    ],
+)
+def test_a_mistake_changes_nothing(mdata, names, message):
+    before = mdata["atac"].obs.copy()
+    with refused(message):
+        tl.rename(mdata, names)
+    pd.testing.assert_frame_equal(mdata["atac"].obs, before)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2,=A\n",
+        "Group;Cell type\n2.0;'=A\n3;\n",
+        "new_name\tgroup\n=A\t2\n",
+        "group,notes,name\n2,x,=A",
+    ],
+)
+def test_names_as_people_type_them(mdata, tmp_path, text):
+    (tmp_path / "names.csv").write_text(text, encoding="utf-8-sig")
+    tl.rename(mdata, tmp_path / "names.csv")
+    obs = mdata["atac"].obs
+    assert ((obs["scbridge_label"] == "=A") == (obs["scbridge_group"] == "2")).all()
+
+
+def test_the_report_leads_with_the_novel_group(mdata):
+    page, group = (
+        BeautifulSoup(scbridge.report.render(mdata), "html.parser"),
+        group_of(mdata, "Novel 1"),
+    )
+    assert [section["id"] for section in page.select("section")][:2] == ["verdict", "groups"]
+    (card,) = page.select("#groups article")
+    assert card.h4.text.startswith(f"Group {group} matches no type")
+    assert (
+        card.select_one("path.own")["d"].count("M")
+        == (mdata["atac"].obs["scbridge_group"] == group).sum()
+    )
+    assert tl.label_groups(mdata).loc[group, "own_genes"].startswith(card.em.text)
+
+
+def test_plots_by_group(model, mdata):
+    bars, *_ = pl.explain(mdata, "1", n_genes=3, show=False)
+    assert [t.get_text() for t in bars.get_yticklabels()][:3] == list(model.explain("1").index[:3])
+    panel, _ = pl.umap(mdata, groupby="scbridge_group", basis="query", show=False)
+    assert sorted(text.get_text() for text in panel.texts) == [*"12345"]
+    panel = pl.markers(mdata, groupby="scbridge_group", show=False)
+    assert [t.get_text()[:2] for t in panel.get_yticklabels()] == [f"{n}:" for n in "12345"]
+    _, panel = pl.markers(mdata, genes=["Gene1", "Gene2"], groupby="sample", show=False)
+    assert [t.get_text() for t in panel.get_yticklabels()] == ["a (450)", "b (150)"]
