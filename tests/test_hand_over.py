@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:::mudata", "ignore:::anndata", "
 
 SECTIONS = [
     *("", "Pseudobulk with scanpy", "Fragments and coverage with SnapATAC2"),
-    *("Composition with scCODA", "cellxgene"),
+    *("Motifs with SnapATAC2", "Composition with scCODA", "cellxgene"),
 ]
 
 
@@ -65,6 +65,24 @@ def test_every_recipe_is_in_a_section_that_is_run():
 def test_the_results_open_with_the_option_that_pertpy_sets(folder):
     with mudata.set_options(pull_on_update=False):
         assert mudata.read_h5mu(folder / "results/result.h5mu")["donor"].n_obs == 180
+
+
+def test_snapatac2_finds_a_motif_that_was_planted_in_marker_peaks(mdata):
+    snap = pytest.importorskip("snapatac2")
+    pytest.importorskip("pyfaidx")
+    peaks, word = scbridge.tl.differential_peaks(mdata), "GATTACAGGCTA"
+    places = peaks["peak"].str.extract(r"(.+):(\d+)-(\d+)").astype({1: int, 2: int})
+    planted = places[peaks["cell_type"] == "Type 1"].head(30)
+    with Path("genome.fa").open("wb") as file:
+        for chrom, end in places.groupby(0)[2].max().items():
+            bases = bytearray(b"A" * end)
+            for start in planted[1][planted[0] == chrom]:
+                bases[start + 9 : start + 21] = word.encode()
+            file.write(b">%s\n%s\n" % (chrom.encode(), bases))
+    motif = snap.PyDNAMotif("planted", np.eye(4)[[*map("ACGT".index, word)]] * 0.96 + 0.01)
+    found = run("Motifs with SnapATAC2", mdata=mdata, motifs=[motif], scbridge=scbridge)
+    changes = {name: table["log2(fold change)"][0] for name, table in found["enriched"].items()}
+    assert max(changes, key=changes.get) == "Type 1"
 
 
 def test_scanpy_sums_the_peaks_of_each_type(mdata):

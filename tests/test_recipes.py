@@ -49,6 +49,27 @@ def test_quick_start(data):
     assert Path("report.html").is_file()
 
 
+def test_review():
+    found = run(recipes("review.md"))
+    obs = found["mdata"]["atac"].obs
+    expected = {"Novel 1": "Progenitor", "Type 1": "Lymphoid", "Type 2": "Lymphoid"}
+    assert np.mean(obs["scbridge_label"] == obs["cell_type"].astype(str).replace(expected)) > 0.9
+
+
+def test_compare(monkeypatch):
+    monkeypatch.setitem(scbridge.datasets.simulate.keywords, "n_query", 600)
+    found = run(recipes("compare.md"))
+    assert found["changes"]["q_value"].min() > 0.05
+    assert len(Path("markers.bed").read_text().splitlines()) == len(found["found"]) > 20
+    assert len(Path("links.bedpe").read_text().splitlines()) == 500
+
+
+def test_get_a_reference():
+    found = run(recipes("get-a-reference.md"))
+    assert np.mean(found["model"].predict() == found["mdata"]["atac"].obs["cell_type"]) > 0.9
+    assert list(found["reference"].cell_types.index) == ["B", "CD4 T", "NK"]
+
+
 def test_inputs(data):
     write_10x(Path("counts"), data["rna"], "Gene Expression")
     data["rna"].obs.to_csv("labels.csv")

@@ -19,7 +19,7 @@ from scbridge.report import _page
 pytestmark = pytest.mark.filterwarnings("ignore:::mudata", "ignore:.*use of fork")
 
 NAMES = ["=1+1", "-1", 'a/b, "naïve"']
-OUTPUTS = [".scbridge.json", "labels.csv", "model", "report.html", "result.h5mu"]
+OUTPUTS = [".scbridge.json", "groups.csv", "labels.csv", "model", "report.html", "result.h5mu"]
 
 
 def command(*arguments):

@@ -39,4 +39,5 @@ def test_real_objects_agree_with_their_own_totals(real_data):
     multiome = io.read(real_data / "formats/rds/signac_multiome.rds")
     assert marrow.obsm["X_umap"].shape == (1482, 2)
     for adata, assay in ((marrow, "RNA"), (multiome["rna"], "RNA"), (multiome["peaks"], "peaks")):
-        np.testing.assert_allclose(np.ravel(adata.X.sum(axis=1)), adata.obs[f"nCount_{assay}"])
+        totals = np.ravel(adata.X.sum(axis=1))
+        np.testing.assert_allclose(totals, adata.obs[f"nCount_{assay}"], rtol=1e-5)

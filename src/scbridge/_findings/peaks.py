@@ -27,7 +27,7 @@ class Peaks:
     @classmethod
     def of(cls, results: Results, query: str, layer: str | None) -> "Peaks":
         """Find the modality that has a query's peaks, and their counts."""
-        mdata, used = results.mdata, results.diagnostics(query).get("peaks")
+        mdata, used = results.mdata, results.diagnostics(query).get("peaks", "")
         others = [name for name in mdata.mod if name not in results.modalities]
         for name in [used] if used in mdata.mod else [query, *others]:
             rows = peak_rows(mdata, query, name)

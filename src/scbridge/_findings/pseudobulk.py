@@ -77,7 +77,7 @@ def compare(counts: np.ndarray, second: np.ndarray, *, raised: bool) -> pd.DataF
         return means, ((counts - means) ** 2 / (means + alpha * means**2)).sum(axis=0) / df
 
     trend = pd.DataFrame({"level": level, "spread": fitted(0)[1]}).groupby(bins).mean()
-    slope, floor = np.polyfit(*trend.to_numpy().T, 1) if len(trend) > 1 else (0, 1)
+    slope, floor = np.polyfit(trend["level"], trend["spread"], 1) if len(trend) > 1 else (0, 1)
     alpha = max(slope / max(floor, 0.5), 1e-6)
     means, spreads = fitted(alpha)
     spreads, total_df = _moderated(spreads, bins, df)

@@ -51,6 +51,25 @@ def _with_signs(long: pd.DataFrame, signs: pd.Series) -> pd.DataFrame:
     return long.assign(sign=np.where(negative, -1, 1))
 
 
+def _of_two_columns(rows: pd.DataFrame) -> pd.DataFrame | None:
+    """Find the types beside their genes, unless the columns are the genes of two types."""
+    header, body = rows.iloc[0], rows[1:]
+    listed = rows.apply(lambda column: column.str.contains(r"[,;|]").mean() > 0.5)
+    repeats = rows.apply(lambda column: column[column != ""].duplicated().mean() > 0.3)
+    if (genes := headed(header, GENE_HEADINGS)) is not None:
+        first = 1 - genes
+    elif (types := headed(header, TYPE_HEADINGS)) is not None:
+        first = types
+    elif listed.any():
+        first, body = int(listed.argmin()), rows
+    elif repeats.any():
+        first = int(repeats.argmax())
+        body = rows if header[first] in set(body[first]) else body
+    else:
+        return None
+    return pd.DataFrame({"type": body[first], "gene": body[1 - first]})
+
+
 def _long(rows: pd.DataFrame) -> pd.DataFrame:
     """Give the columns type and gene, and maybe sign, of a table in any of its forms."""
     header, body = rows.iloc[0], rows[1:]
@@ -76,16 +95,8 @@ def _long(rows: pd.DataFrame) -> pd.DataFrame:
             "The table holds numbers, and no columns headed 'cell_type' and 'gene'. Head those of "
             "a list of markers so. For mean expression, use `Reference.from_profiles`."
         )
-    if rows.shape[1] == 2:
-        listed = rows.apply(lambda column: column.str.contains(r"[,;|]").mean() > 0.5)
-        repeats = rows.apply(lambda column: column[column != ""].duplicated().mean() > 0.3)
-        if genes is not None or types is not None or listed.any() or repeats.any():
-            if genes is not None or types is not None:
-                first, rows = (types if genes is None else 1 - genes), body
-            else:
-                first = listed.argmin() if listed.any() else repeats.argmax()
-                rows = body if (rows[first] == header[first]).sum() == 1 > listed.sum() else rows
-            return pd.DataFrame({"type": rows[first], "gene": rows[1 - first]})
+    if rows.shape[1] == 2 and (pairs := _of_two_columns(rows)) is not None:
+        return pairs
     if rows.shape[1] < 2:
         raise InputError("The list has one column, and so no types. Add a column 'cell_type'.")
     if types == 0 or _gene_share(header[1:]) > max(_gene_share(body[0]), 0.5):  # a row for each

@@ -1,6 +1,7 @@
 """Fitting a reference of markers to the queries that it is to label."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,9 @@ def with_queries_genes(
     def padded(values: np.ndarray) -> np.ndarray:
         return np.pad(values[:, listed], ((0, 0), (0, len(names) - len(listed))))
 
-    arrays = {name: padded(getattr(profiles, name)) for name in ("means", "variances", "axes")}
+    arrays: dict[str, Any] = {
+        name: padded(getattr(profiles, name)) for name in ("means", "variances", "axes")
+    }
     layout = replace(layout, genes=Genes(names, names, np.arange(len(names))))
     return layout, replace(profiles, **arrays), replace(options, orthologs=pairs)
 
