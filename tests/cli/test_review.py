@@ -24,7 +24,8 @@ def test_markers_then_names_from_a_spreadsheet(tmp_path):
     means = cells.to_df().groupby(cells.obs["cell_type"], observed=True).mean().T
     lists = {t: (means[t] - means.drop(columns=t).max(axis=1)).nlargest(10).index for t in means}
     pd.DataFrame(lists).to_excel("markers.xlsx", index=False)
-    succeed(*["run", "markers.xlsx", "rna.h5ad", "--out", "out", "--condition-key", "diet", "--sample-key", "donor"])
+    design = "--condition-key", "diet", "--sample-key", "donor"
+    succeed("run", "markers.xlsx", "rna.h5ad", "--out", "out", *design)
     before, groups = pd.read_csv("out/labels.csv"), pd.read_csv("out/groups.csv")
     assert np.mean(before["scbridge_label"].to_numpy() == cells.obs["cell_type"]) > 0.9
 

@@ -80,13 +80,17 @@ def test_a_recipe_s_own_call_comes_first_and_keeps_its_probability(n_types, seed
     np.testing.assert_allclose(found.max(axis=1), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("gap", "n_splits"), [(10, 1), (0, 0)], ids=["apart", "a continuum"])
-def test_only_clearly_separate_groups_are_a_split(gap, n_splits):
-    halves = np.repeat([0, 1], 100)
+@pytest.mark.parametrize(
+    ("gap", "size", "expected"),
+    [(10, 100, [0, 1]), (0, 100, [0, 0]), (50, 9, [0, 0])],
+    ids=["apart", "a continuum", "a few strays"],
+)
+def test_only_clearly_separate_clusters_are_groups(gap, size, expected):
+    halves = np.repeat([0, 1], [200 - size, size])
     points = (np.linspace(0, 8, 200) + gap * halves)[:, None]
     chances = np.array([[0.2, 0.7, 0.1], [0.05, 0.9, 0.05]])[halves]
-    splits = Groups.of(points, halves, chances, NamingSettings()).splits
-    assert [(split.cell_type, split.rows.max()) for split in splits] == [(1, 99)] * n_splits
+    groups = Groups.of(points, halves, np.eye(2)[halves], chances, NamingSettings())
+    assert list(groups.of_clusters) == expected
 
 
 def test_blend_gives_the_query_the_reference_spread_and_keeps_its_order(rng):
