@@ -99,10 +99,11 @@ class Mapped:
 
     @property
     def failed(self) -> bool:
-        """Whether most cells are likely of none of the types, and hardly any surely of one."""
+        """Whether most cells may be of none of the types, and hardly any is surely of one."""
         chances = self.named.chances
         sure = chances[:, :-1].max(axis=1) >= MIN_CONFIDENCE
-        return bool(chances[:, -1].mean() > 0.5 and sure.mean() < self.settings.failed_share)
+        known, few = 1 - chances[:, -1] >= MIN_CONFIDENCE, self.settings.failed_share
+        return bool(sure.mean() < few and known.mean() < 4 * few)
 
     @property
     def familiar(self) -> np.ndarray:

@@ -165,7 +165,10 @@ class Namer:
     def name_clusters(
         self, view: View, types: Types, settings: NamingSettings, seed: int
     ) -> Names:
-        """Cut the query several times, and give each cell the mean of its clusters' answers."""
+        """Cut the query several times, and give each cell the mean of its clusters' answers.
+
+        Each cut is compared on fewer genes than the last, so that their errors differ.
+        """
         cuts = [
             cut(view.structure, n, settings.graph_cells, seed + i)
             for i, n in enumerate(cluster_counts(len(view.depth), settings))
@@ -173,10 +176,12 @@ class Namer:
         n_types, finest = len(types.moments.sizes), Moments.of(view.values, cuts[0])
         listed = _likely_types(finest, types.moments, settings.max_types)
         types = replace(types, moments=types.moments[listed])
-        genes = telling_genes(finest, types.moments, settings.n_genes)
-        types, values = types.on(genes), view.values[:, genes]
-        chances = np.zeros((len(view.depth), n_types + 1), dtype=np.float32)
+        chances, values = np.zeros((len(view.depth), n_types + 1), dtype=np.float32), view.values
         for i, codes in enumerate(cuts):
+            genes = telling_genes(
+                finest, types.moments, settings.n_genes * (len(cuts) - i) // len(cuts)
+            )
+            finest, types, values = finest.on(genes), types.on(genes), values[:, genes]
             network = self.cluster_networks[i % len(self.cluster_networks)]
             answer = network(as_case(view, codes, Moments.of(values, codes), types))[-1][0]
             chances[:, [*listed, n_types]] += answer.exp().numpy()[codes] / len(cuts)
@@ -184,6 +189,11 @@ class Namer:
 
     @torch.no_grad()
     def refine(self, view: View, types: Types, names: Names, hints: np.ndarray) -> Names:
-        """Give each cell its own answer. It draws on other cells' `hints`, never on its own."""
-        answer = self.cell_network(as_cells(view, types, names, hints))[-1]
-        return replace(names, chances=answer.exp().numpy())
+        """Give each cell its own answer. It draws on other cells' `hints`, never on its own.
+
+        The network fits classifiers to the very cells that they judge, and so grows too sure on
+        real data. The clusters' answer therefore keeps half of the say, until hints outvote it.
+        """
+        answer = self.cell_network(as_cells(view, types, names, hints))[-1].exp().numpy()
+        say = 1 / (2 + np.bincount(names.clusters, hints.sum(axis=1)))[names.clusters, None]
+        return replace(names, chances=(say * names.chances + (1 - say) * answer).astype("f4"))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 #: Where calls are cut, unless the user says otherwise.
-MIN_CONFIDENCE, MAX_NOVELTY = 0.7, 0.3
+MIN_CONFIDENCE, MAX_NOVELTY = 0.7, 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,8 @@ class NamingSettings:
     max_clusters, cluster_growth
         A query of n cells is cut into 2 × n ^ `cluster_growth` clusters, or at most so many.
     n_cuts
-        How often it is cut, each time into fewer clusters. Their names are averaged.
+        How often it is cut, each time into fewer clusters and on fewer genes. Their
+        names are averaged.
     n_genes, max_types
         The most genes and types that the clusters are compared with. The likeliest are kept.
     n_neighbors, graph_cells
@@ -39,7 +40,8 @@ class NamingSettings:
         Clusters are separate if their means are this many standard deviations apart; the halves
         of an even continuum are 3.5 apart. A group of fewer cells joins the nearest one.
     failed_share
-        A transfer has failed if most cells are novel, and under this share is confident.
+        A transfer has failed if under this share is confident, and if for all but four times as
+        many "none of these" alone rules that out.
     shallow_share
         A cell with under this share of its batch's median depth is too shallow to be called novel.
     own_share
