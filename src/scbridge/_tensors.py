@@ -10,6 +10,8 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
+from scbridge._checks import InputError, show
+
 
 def as_tensor(values: Any) -> Tensor:
     """Give numbers as a tensor of single precision, sharing their memory if possible."""
@@ -84,7 +86,13 @@ class Weights:
 
     def load_into(self, module: nn.Module) -> None:
         """Set a module's weights, whose shapes may differ from those that it starts with."""
-        for name, tensor in module.state_dict(keep_vars=True).items():
+        wanted = module.state_dict(keep_vars=True)
+        if odd := sorted(wanted.keys() ^ self.arrays.keys()):
+            raise InputError(
+                f"The saved model has or lacks weights that this release does not know "
+                f"({show(odd, 3)}). Load it with the release that saved it."
+            )
+        for name, tensor in wanted.items():
             tensor.data = torch.from_numpy(self.arrays[name])
         for name, batches in self.batches.items():
             vars(module.get_submodule(name))["batches"] = batches

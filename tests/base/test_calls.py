@@ -43,7 +43,8 @@ def test_the_peaks_get_the_labels_of_their_own_cells(cls, trained, mdata):
     ours, theirs = results(model), results(model, "peaks")
     for column in ("label", "status", "confidence", "candidates"):
         assert list(theirs.loc[ours.index, column]) == list(ours[column])
-    assert theirs.drop(ours.index).isna().all(axis=None)
+    assert (theirs.drop(ours.index)["label"] == "Unknown").all()
+    assert theirs.drop(ours.index).drop(columns="label").isna().all(axis=None)
 
 
 @pytest.mark.parametrize("queries", [["atac", "rna2"], ["rna2", "atac"]])

@@ -156,8 +156,8 @@ def test_a_pickled_object_is_refused(cls, saved, method):
 
 
 def test_files_that_are_not_this_model(cls, saved, tmp_path):
-    def with_a_later_operation(content):
-        content["queries"][0]["predictor"]["steps"][-1]["operation"] = "later"
+    def with_later_weights(content):
+        content["model_state_dict"]["later"] = torch.ones(1)
         return content
 
     other = GCNSC if cls is SCBRIDGE else SCBRIDGE
@@ -166,7 +166,7 @@ def test_files_that_are_not_this_model(cls, saved, tmp_path):
     with refused("There is no model at"):
         cls.load(tmp_path)
     for change, message in [
-        (with_a_later_operation, "does not know ('later')"),
+        (with_later_weights, "does not know ('later')"),
         (lambda c: c | {"format_version": 99}, "has format 99"),
         (lambda c: {"weights": torch.ones(9999)}, "is not an scbridge model"),
     ]:

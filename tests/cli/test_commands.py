@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import mudata
 import numpy as np
@@ -172,18 +173,16 @@ def test_predict_labels_a_new_sample(finished, data, tmp_path, no_plots):
     sample = data / "atac2.h5ad", "--peaks", data / "peaks2.h5ad"
     succeed("predict", finished / "model", *sample, "--out", tmp_path)
     assert accuracy(tmp_path, "atac2") > 0.85
-    assert "a saved model" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "a saved reference" in (tmp_path / "report.html").read_text(encoding="utf-8")
     refused = command("predict", finished, *sample, "--out", finished, "--overwrite")
     assert "would replace the input" in refused.output
     assert contents(finished) == before
     assert "There is no model" in command("predict", data, *sample, "--out", tmp_path / "x").output
 
 
-def test_predict_refuses_the_paper_recipe(finished, data, tmp_path, monkeypatch):
-    model = scbridge.SCBRIDGE.load(finished / "model")
-    model.init_params_["recipe"] = "paper"
-    model.save(tmp_path / "model")
-    result = command("predict", tmp_path, data / "atac2.h5ad", "--out", tmp_path / "out")
+def test_predict_refuses_the_paper_recipe(data, tmp_path):
+    saved = Path(__file__).parents[1] / "saved" / "format-2" / "scbridge_paper"
+    result = command("predict", saved, data / "atac2.h5ad", "--out", tmp_path / "out")
     assert "has the paper recipe" in result.output
 
 

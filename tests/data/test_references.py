@@ -119,7 +119,7 @@ def test_results_saving_and_report(studies, tmp_path):
     Reference.fit(studies, **described).save(tmp_path / "reference")
     new = SCBRIDGE.load_query_data(studies, tmp_path / "reference", assay="rna")
     np.testing.assert_allclose(new._borrowed.profiles.means, model._run.profiles.means)
-    with refused("Imputing", "several references"):
+    with refused("This borrows", "several references"):
         model.impute_expression()
 
 

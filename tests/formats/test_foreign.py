@@ -29,7 +29,7 @@ def refusal(path):
         (["matrix", "row_attrs/Gene", "col_attrs/CellID"], "is a loom file"),
         (["barcodes", "barcode_idx", "umi", "features/id"], "molecule_info.h5"),
         (["Class", "Metadata/CellNames", "Fragments/chr1/Ranges"], "Arrow file of ArchR"),
-        (["cell.names", "assays/RNA/counts"], "is an R object"),
+        (["cell.names", "assays/RNA/counts"], "holds R objects"),
         (["weights"], "is an HDF5 file of 'weights'"),
     ],
 )

@@ -72,7 +72,7 @@ def test_kinds_of_feature_become_modalities(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("pbmc.RDS", b"", r"(?s)R object.*write10xCounts"),
+        ("pbmc.RData", b"", r"(?s)R objects.*saveRDS"),
         ("fragments.tsv.gz", "chr1\t1\t2\tA\n", "holds fragments"),
         ("counts.csv", "a,b\n", "not a matrix that scbridge reads"),
         ("matrix.mtx", "", "no features.tsv or genes.tsv or peaks.bed"),

@@ -121,7 +121,7 @@ def test_an_existing_reference_is_kept(reference, folder, monkeypatch):
     before = (folder / "reference.npz").read_bytes()
     with refused("reference.npz exists", "`overwrite=True`"):
         reference.save(folder)
-    with refused("reference.npz is a file"):
+    with refused("reference.npz exists"):
         reference.save(folder / "reference.npz")
     monkeypatch.setattr(np, "savez_compressed", fail)
     with pytest.raises(OSError, match="disk full"):

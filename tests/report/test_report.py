@@ -81,7 +81,10 @@ def test_the_verdict_comes_first(trained, page):
 def test_tables_count_the_cells(trained, page):
     obs, found = trained["atac"].obs, trained.uns["scbridge"]["diagnostics"]["atac"]
     types = rows(page, "types")
-    assert {n: int(row[0]) for n, row in types.items()} == dict(obs.scbridge_label.value_counts())
+    counted = obs["scbridge_label"][2:].value_counts()  # the first two cells are empty
+    assert {n: int(row[0]) for n, row in types.items()} == dict(counted)
+    for name, row in rows(page, "proportions").items():
+        assert row[0].startswith(f"{counted.get(name, 0) / 398:.1%}")
     cells = obs[obs["scbridge_label"] == SCRIPT]
     assert types[SCRIPT][4] == f"{cells['scbridge_confidence'].median():.2f}"
     assert int(types[SCRIPT][5]) == (trained["rna"].obs["cell_type"] == SCRIPT).sum()
@@ -89,12 +92,11 @@ def test_tables_count_the_cells(trained, page):
         "<b>one": "100",
         "two": "300",
     }
-    groups = rows(page, "unknown")
-    assert groups
-    for name, row in groups.items():
-        assert int(row[0]) == (obs["scbridge_novel_group"] == name).sum()
-        assert row[3] == ", ".join(found["novel_markers"].query("group == @name")["gene"])
-    assert "shared features: 2 of the cells" in page.select_one("#unknown").text
+    groups = [[cell.text for cell in row("td")] for row in page.select("#groups tbody tr")]
+    assert {row[0]: int(row[2]) for row in groups} == dict(obs["scbridge_group"].value_counts())
+    novel = ", ".join(found["novel_markers"].query("group == 'Novel 1'")["gene"][:6])
+    assert [row[5] for row in groups if row[1] == "Unknown"][:1] == [novel]
+    assert "left out here: 2 of the cells" in page.select_one("#types").text
 
 
 def test_proportions_have_their_intervals(trained, page):
@@ -168,7 +170,8 @@ def test_in_a_browser(trained, path):
         assert tab.locator("script").count() == 0
         assert set(NAMES[:3]) <= set(tab.locator("#types tbody th").all_inner_texts())
         widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) == 6 + ("scbridge_structure" in trained["atac"].obsm)
+        assert len(widths) == 5
+        assert tab.locator("#groups article .own").first.bounding_box()["width"] > 2
         assert min(widths) > 200
         for width in (1280, 390):
             tab.set_viewport_size({"width": width, "height": 800})

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:::mudata")
 def model():
     sizes = {"n_reference": 400, "n_query": 600, "n_genes": 1000, "n_peaks": 3000}
     mdata = scbridge.datasets.simulate(**sizes, n_types=4, n_novel_types=1, genes_per_cell=400)
-    mdata["atac"].obs["sample"] = np.repeat(["a", "b"], [450, 150])
+    mdata["atac"].obs["sample"] = pd.Categorical(np.repeat(["a", "b"], [450, 150]))
     return fit(SCBRIDGE, mdata, batch_key="sample")
 
 
@@ -73,7 +73,8 @@ def test_explain_weighs_for_the_label_and_turns_against_a_wrong_one(model, mdata
     wrong = model.explain(group, "Type 1")
     pd.testing.assert_series_equal(wrong["weight"][table.index], -table["weight"])
     against = tl.label_groups(mdata).loc[group, "genes_against"].split(", ")[:3]
-    assert (levels(mdata["atac"], against).idxmax() == "Type 1").all()
+    found = levels(mdata["atac"], against)
+    assert (found.loc["Type 1"] > 1.5 * found.loc["Type 4"]).all()
     with refused("`group` is 9", "'1', '2'"):
         model.explain(9)
     with refused("`versus` is 'Type 4'"):

@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 from mudata import MuData
 
 from scbridge._data.counts import Counts
 from scbridge._data.droplets import cut_of_cells
 from scbridge._data.features import GeneMatrix, PeakMatrix
 from scbridge._data.fields import Field
+from scbridge._data.rows import CHUNK_CELLS
 from scbridge._matrices.matrix import depths
-
-CHUNK_CELLS = 5_000
 
 
 class Reader:
@@ -88,13 +86,3 @@ class Reader:
         counts = self.read(rows)
         kept = np.flatnonzero(~counts.empty)
         return (counts, rows) if len(kept) == len(rows) else (counts[kept], rows[kept])
-
-
-def stratified_sample(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Choose sorted rows, up to the same number from each group and `size` in all."""
-    if len(groups) <= size:
-        return np.arange(len(groups))
-    order = rng.permutation(len(groups))
-    rank = pd.Series(groups[order]).groupby(groups[order]).cumcount().to_numpy()
-    size = max(size, int((rank == 0).sum()))
-    return np.sort(order[np.argsort(rank, kind="stable")[:size]])

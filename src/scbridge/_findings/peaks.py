@@ -10,8 +10,8 @@ from scipy import sparse
 from scbridge._checks import InputError
 from scbridge._data.assays import holds_peaks
 from scbridge._data.genes import feature_names
-from scbridge._data.reader import CHUNK_CELLS
 from scbridge._data.roles import peak_rows
+from scbridge._data.rows import CHUNK_CELLS
 from scbridge._matrices.matrix import Matrix, find_matrix, layer_names
 from scbridge._results import Results
 from scbridge.pp._intervals import parse_intervals

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._data.genes import GeneMap, feature_names
-from scbridge._data.reader import CHUNK_CELLS, stratified_sample
+from scbridge._data.rows import CHUNK_CELLS, stratified_sample
 from scbridge._linalg import TINY, log_normalize
 from scbridge._matrices.matrix import find_matrix, layer_names
 from scbridge._moments import Moments

@@ -9,7 +9,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from scbridge._checks import InputError, show
 from scbridge._data.genes import Genes, feature_names
-from scbridge._data.reader import CHUNK_CELLS, Reader
+from scbridge._data.reader import Reader
+from scbridge._data.rows import CHUNK_CELLS
 from scbridge._linalg import log_normalize
 
 N_NEIGHBOURS = 50

@@ -11,7 +11,8 @@ from scbridge._data.counts import Counts
 from scbridge._data.genes import Genes, are_donor_genes
 from scbridge._data.joint import JointReader
 from scbridge._data.layout import Layout
-from scbridge._data.reader import Reader, stratified_sample
+from scbridge._data.reader import Reader
+from scbridge._data.rows import stratified_sample
 from scbridge._moments import Moments
 from scbridge.reference._normalize import Normalizer
 from scbridge.reference._placer import Placer

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import logit
 
 from scbridge._checks import InputError, show
-from scbridge._data.log import logger
+from scbridge._data import logger
 from scbridge._linalg import TINY
 from scbridge._results import Data, Results
 from scbridge.tl._design import Design

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._checks import InputError, show
-from scbridge._data.log import logger
+from scbridge._data import logger
 from scbridge._findings.peaks import Peaks
 from scbridge._findings.pseudobulk import compare
 from scbridge._keys import UNKNOWN
