@@ -41,30 +41,30 @@ def lose(mdata, cell_type):
 
 def test_a_planted_loss_is_found_and_reported(mdata, monkeypatch):
     assert tl.compare_proportions(mdata, *DESIGN)["q_value"].min() > 0.05
-    lose(mdata, "Type 1")
+    lose(mdata, "Type 3")
     table = tl.compare_proportions(mdata, *DESIGN).set_index("cell_type")
-    assert table.loc["Type 1", "q_value"] < 0.01
-    assert table.loc["Type 1", "log2_ratio"] == pytest.approx(-1.7, abs=0.4)
+    assert table.loc["Type 3", "q_value"] < 0.01
+    assert table.loc["Type 3", "log2_ratio"] == pytest.approx(-1.7, abs=0.4)
     turned = tl.compare_proportions(mdata, *DESIGN, conditions=["drug", "no"])
     np.testing.assert_allclose(turned["log2_ratio"], -table["log2_ratio"])
     panel = pl.compare_proportions(mdata, *DESIGN, show=False)
     assert sum(len(dots.get_offsets()) for dots in panel.collections) == 8 * len(table)
     monkeypatch.setattr(_layout, "run_umap", lambda embedding: embedding[:, :2])
     page = scbridge.report.render(mdata, sample_key="donor", condition_key="treated")
-    assert f"{table.loc['Type 1', 'log2_ratio']:.2f}" in page.split('id="change"')[1]
+    assert f"{table.loc['Type 3', 'log2_ratio']:.2f}" in page.split('id="change"')[1]
 
 
 def test_a_doubtful_type_in_shallow_samples_is_no_finding(mdata):
     obs, chances = mdata["atac"].obs, mdata["atac"].obsm["scbridge_probabilities"]
     obs["scbridge_depth"] /= np.where(obs["treated"] == "drug", 3, 1)
-    lose(mdata, "Type 1")
+    lose(mdata, "Type 3")
     assert (
-        tl.compare_proportions(mdata, *DESIGN).set_index("cell_type")["q_value"]["Type 1"] < 0.05
+        tl.compare_proportions(mdata, *DESIGN).set_index("cell_type")["q_value"]["Type 3"] < 0.05
     )
-    doubted = obs["scbridge_label"].isin(["Type 1", "Type 4"]).to_numpy()
-    chances[doubted] = [0.5, 0, 0, 0.5]
+    doubted = obs["scbridge_label"].isin(["Type 3", "Type 4"]).to_numpy()
+    chances[doubted] = [0, 0, 0.5, 0.5]
     obs.loc[doubted, "scbridge_confidence"] = 0.5
-    row = tl.compare_proportions(mdata, *DESIGN).set_index("cell_type").loc["Type 1"]
+    row = tl.compare_proportions(mdata, *DESIGN).set_index("cell_type").loc["Type 3"]
     assert row["confounded"]
     assert row["q_value"] > 0.5
 

@@ -128,7 +128,7 @@ def test_one_failed_query_is_not_hidden_by_a_good_one(trained, words):
         "bad: do not use these labels",
     ]
     assert "The transfer failed for bad" in page.select_one("#types").text
-    assert "a saved model" in page.header.text
+    assert "a saved reference" in page.header.text
 
 
 def test_the_verdict_names_types_that_are_mostly_guesses(trained, words):

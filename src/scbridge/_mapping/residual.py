@@ -74,7 +74,9 @@ def _share_too_much(residuals: np.ndarray, uncertainty: np.ndarray) -> bool:
         return False
     mean, covariance = residuals.mean(axis=0), np.cov(residuals.T)
     allowed = (1 + (uncertainty.mean(axis=0) ** 2).sum()) * residuals.shape[1] / _SKETCH
-    error = np.sqrt(4 * mean @ covariance @ mean / n + 2 * (covariance**2).sum() / (n * (n - 1)))
+    # The standard error is that of a mean which is only just allowed.
+    along = mean @ covariance @ mean * min(allowed / (mean @ mean + TINY), 1)
+    error = np.sqrt(4 * along / n + 2 * (covariance**2).sum() / (n * (n - 1)))
     return bool(mean @ mean - np.trace(covariance) / n > allowed + _STANDARD_ERRORS * error)
 
 

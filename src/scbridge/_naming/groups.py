@@ -12,12 +12,18 @@ from scbridge._naming.settings import NamingSettings
 
 
 def separations(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """Give the gap between each two clusters' means, in standard deviations along their line."""
-    means = Moments.of(points, clusters).means
+    """Give the gap between each two clusters' means, in standard deviations along their line.
+
+    The errors of the two means are taken off, or a small cluster would seem to lie apart.
+    """
+    found = Moments.of(points, clusters)
+    means, errors = found.means, found.variances.sum(axis=1) / np.maximum(found.sizes - 1, 1)
     along = Moments.of(points @ means.T, clusters)
     own = Moments.of((points * means[clusters]).sum(axis=1)[:, None] - points @ means.T, clusters)
     squares = np.diag(along.means)[:, None] + np.diag(along.means) - along.means - along.means.T
-    return squares / (np.sqrt((own.variances + own.variances.T) / 2) + TINY)
+    return (squares - errors - errors[:, None]) / (
+        np.sqrt((own.variances + own.variances.T) / 2) + TINY
+    )
 
 
 def kinds_of(chances: np.ndarray, max_novelty: float) -> np.ndarray:

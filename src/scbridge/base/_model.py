@@ -1,6 +1,7 @@
 """The one class behind both models, with the methods that train, save and reuse it."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -219,7 +220,7 @@ class TransferModel(SetupMixin, DescriptionMixin):
         else:
             model.module = run.module
         if not model.module.knows_reference:
-            model._borrowed = Borrowed(run.profiles, model.module.anchors)
+            model._borrowed = Borrowed(run.profiles, model.module.anchors, copy(model.module))
         model.init_params_ = run.parameters
         model._adopt(run)
         if adata is None and with_data and files.data.exists():
@@ -285,7 +286,7 @@ class TransferModel(SetupMixin, DescriptionMixin):
                     "The paper recipe trains on the reference's counts, which a model does not "
                     "keep. Train it on the reference and this sample, or use the default recipe."
                 )
-            borrowed = Borrowed(run.profiles, anchors)
+            borrowed = Borrowed(run.profiles, anchors, copy(run.module))
         else:
             raise InputError(
                 f"`reference_model` is a {type(given).__name__}. Pass a {cls.__name__} model, a "

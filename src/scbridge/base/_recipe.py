@@ -34,6 +34,8 @@ class TrainingData:
     pairs: dict[int, Pairs] = field(default_factory=dict)
     #: The positions of the queries that paired nuclei have taught, their own or another's.
     taught: list[int] = field(default_factory=list)
+    #: The module that made the `anchors`.
+    earlier: Any = None
 
     @property
     def n_types(self) -> int:

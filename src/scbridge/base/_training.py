@@ -34,6 +34,8 @@ class Borrowed:
 
     profiles: Profiles
     anchors: np.ndarray | None = None
+    #: The module that made that embedding.
+    module: Any = None
 
 
 @dataclass
@@ -109,9 +111,9 @@ def prepare(job: Job, module: TransferModule) -> tuple[TrainingData, list[np.nda
         module.partners[str(i)].keep(shares=shares, false_share=false_share, used=found.used)
     for query in queries:
         query.teach_side(module.n_answers)
-    anchors = borrowed.anchors if borrowed else None
+    anchors, earlier = (borrowed.anchors, borrowed.module) if borrowed else (None, None)
     data = TrainingData(
-        profiles, layout.reference, reference, anchors, queries, seed, pairs, list(taught)
+        profiles, layout.reference, reference, anchors, queries, seed, pairs, list(taught), earlier
     )
     return data, fitted_rows
 

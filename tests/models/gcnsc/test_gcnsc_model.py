@@ -4,6 +4,7 @@ import torch
 
 from scbridge import GCNSC, InputError, metrics
 from scbridge._formats.bundle import bundle
+from scbridge._mapping import mapped
 from scbridge.datasets import simulate
 from scbridge.models.gcnsc import DefaultRecipe, _default, _paper
 
@@ -41,11 +42,20 @@ def model(request, tissue):
 def test_both_networks_learn(model):
     assert set(model.history) == {"train_loss", "anchor_loss", "label_loss"}
     assert len(model.history["train_loss"]) == {"default": 60, "paper": 100}[model.recipe]
-    for losses in model.history.values():
+    learners = ["anchor_loss", "label_loss"] if model.recipe == "paper" else ["anchor_loss"]
+    for losses in map(model.history.get, learners):
         assert losses.iloc[-1, 0] < 0.9 * losses.iloc[0, 0]
     assert accuracy(model.adata["query"]) > 0.9
     assert all(adata.obsm["X_gcnsc"].min() >= 0 for adata in model.adata.mod.values())
     assert model.adata.uns["gcnsc"]["parameters"]["impute"] == (model.recipe == "paper")
+
+
+def test_the_default_label_network_learns_what_the_linear_copy_misses(tissue, monkeypatch):
+    monkeypatch.setattr(mapped, "learn", lambda x, y, _: np.zeros((x.shape[1], y.shape[1])))
+    model = trained(two_rna(tissue))
+    losses = model.history["label_loss"]
+    assert losses.iloc[-1, 0] < 0.5 * losses.iloc[0, 0]
+    assert accuracy(model.adata["query"]) > 0.9
 
 
 def test_predict_repeats_the_written_results_for_any_subset(model, tmp_path):
@@ -74,7 +84,7 @@ def test_new_cells_are_independent_of_each_other(model):
 
 @pytest.mark.parametrize(
     ("options", "same_labels"),
-    [({"impute": True}, False), ({"graph": False}, False), ({"nmf": False}, True)],
+    [({"impute": True}, True), ({"graph": False}, False), ({"nmf": False}, True)],
 )
 def test_each_keyword_switches_its_stage(tissue, options, same_labels):
     usual, other = (

@@ -122,6 +122,8 @@ class DefaultRecipe(GraphRecipe):
             rank = self.n_latent or data.n_types + self.extra_factors
             module.factors.fit(halves(np.vstack([reference, *moved])), rank, data.seed)
             anchors = module.embed(anchors)
+        elif isinstance(data.earlier, DefaultModule):
+            module.factors.keep(components=data.earlier.factors["components"])
         module.embedder.fit(data.profiles.latent, anchors)
         embedded = module.embed(reference) if imputed else anchors
         for query, stages, places, weights in zip(
