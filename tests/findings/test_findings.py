@@ -36,7 +36,7 @@ def mdata(model):
 def lose(mdata, cell_type):
     obs = mdata["atac"].obs
     lost = (obs["treated"] == "drug") & (obs["cell_type"] == cell_type)
-    obs["donor"] = obs["donor"].mask(lost & (np.random.default_rng(0).random(len(obs)) < 0.75))
+    obs["donor"] = obs["donor"].mask(lost & (lost.groupby(obs["donor"]).cumsum() % 4 > 0))
 
 
 def test_a_planted_loss_is_found_and_reported(mdata, monkeypatch):

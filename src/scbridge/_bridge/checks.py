@@ -80,7 +80,7 @@ def false_share(logits: np.ndarray, calls: np.ndarray, names: str) -> float:
     shares = np.bincount(calls, minlength=logits.shape[1]) / max(len(calls), 1) + 1e-4
     tempered = [
         softmax(t * logits + max(1 - t, 0) * np.log(shares), axis=1)[np.arange(len(calls)), calls]
-        for t in np.geomspace(0.4, 3, 10)
+        for t in np.geomspace(0.7, 3, 7)
     ]
     false = np.arange(20) / 20
     mixed = (f * shares[calls] + (1 - f) * np.array(tempered) for f in false)

@@ -15,19 +15,17 @@ from scbridge._linalg import TINY
 _MIN_COUNTS, _MIN_SAMPLES = 15, 0.25
 #: The peaks of a like mean are found in bins of at least this many, and in at most so many bins.
 _BIN_PEAKS, _BINS = 200, 20
+#: The prior's degrees of freedom. A few samples cannot show that all peaks are alike.
+_PRIOR = 4, 30
 _STEPS = 8
 
 
-def size_factors(counts: np.ndarray) -> np.ndarray:
-    """Give each sample's depth, from the middle of the better-covered peaks' ratios to all."""
-    totals = counts.sum(axis=1) + TINY
-    usual = (counts / totals[:, None]).mean(axis=0)
-    covered = usual >= np.median(usual)
-    ratios = counts[:, covered] / usual[covered]
-    # Peaks are trimmed by their widest ratio in any sample, so that zeros bias no sample's depth.
-    spread = np.abs(np.sqrt(ratios / totals[:, None]) - 1).max(axis=0)
-    steady = spread <= np.median(spread)
-    sizes = counts[:, covered][:, steady].sum(axis=1) + 1
+def _size_factors(counts: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Give each sample's depth: its total, scaled so that a usual peak does not change."""
+    sizes = counts.sum(axis=1) + 1
+    before, after = (counts[s].sum(axis=0) / sizes[s].sum() for s in (~second, second))
+    covered = before * after >= np.quantile(before * after, 0.75)
+    sizes[second] *= np.median((after[covered] + TINY) / (before[covered] + TINY))
     return sizes / sizes.mean()
 
 
@@ -53,7 +51,7 @@ def _moderated(spreads: np.ndarray, bins: np.ndarray, df: int) -> tuple[np.ndarr
     usual = pd.Series(spreads).groupby(bins).transform("mean").to_numpy() + TINY
     variance = (spreads / usual).var()
     prior = (4 * df * variance + 2 * df - 4) / max(df * variance - 2, 0.01)
-    prior = max(prior, 4)
+    prior = np.clip(prior, *_PRIOR)
     return ((prior - 2) * usual + df * spreads) / (prior + df), prior + df
 
 
@@ -66,7 +64,7 @@ def compare(counts: np.ndarray, second: np.ndarray, *, raised: bool) -> pd.DataF
     if tested.sum() < 2:
         return pd.DataFrame(columns=["log2_ratio", "p_value", "q_value"], dtype=float)
     counts = counts[:, tested].astype(float)
-    sizes, df, level = size_factors(counts), len(counts) - 2, counts.mean(axis=0)
+    sizes, df, level = _size_factors(counts, second), len(counts) - 2, counts.mean(axis=0)
     n_bins = np.clip(len(level) // _BIN_PEAKS, 1, _BINS)
     bins = (stats.rankdata(level, "min") - 1) * n_bins // len(level)
 
@@ -80,8 +78,9 @@ def compare(counts: np.ndarray, second: np.ndarray, *, raised: bool) -> pd.DataF
     slope, floor = np.polyfit(trend["level"], trend["spread"], 1) if len(trend) > 1 else (0, 1)
     alpha = max(slope / max(floor, 0.5), 1e-6)
     means, spreads = fitted(alpha)
+    spreads = np.maximum(spreads, (left := _deviance(counts, means, alpha)) / df)
     spreads, total_df = _moderated(spreads, bins, df)
-    gain = _deviance(counts, _means(counts, sizes, alpha), alpha) - _deviance(counts, means, alpha)
+    gain = _deviance(counts, _means(counts, sizes, alpha), alpha) - left
     first_rate, second_rate = (means[s].sum(axis=0) / sizes[s].sum() for s in (~second, second))
     signed = np.sign(second_rate - first_rate) * np.sqrt(np.maximum(gain, 0) / spreads)
     p_values = stats.t.sf(signed, total_df) if raised else 2 * stats.t.sf(abs(signed), total_df)
