@@ -5,6 +5,8 @@ from dataclasses import dataclass
 UNKNOWN = "Unknown"
 #: The candidates of a cell that has too many to list.
 UNDECIDED = "Undecided"
+#: After a renaming, the columns with the model's label and with the name of a cell's group.
+MODEL_LABEL, GIVEN_NAME = "model_label", "given_name"
 STATUSES = ("confident", "ambiguous", "low_quality", "novel")
 
 

@@ -12,14 +12,12 @@ from mudata import MuData
 from scbridge._checks import InputError, show
 from scbridge._data.columns import as_text, find_column, look_up, renamed
 from scbridge._formats.bundle import bundle
-from scbridge._keys import UNKNOWN, ResultKeys
+from scbridge._keys import GIVEN_NAME, UNKNOWN, ResultKeys
 
-__all__ = ["RENAMES", "Data", "Results", "in_order", "joint_anndata"]
+__all__ = ["Data", "Results", "in_order", "joint_anndata"]
 
 #: What holds results: a MuData, or the AnnData that `load_query_data` took.
 Data: TypeAlias = MuData | AnnData
-#: The columns of the record of the user's renamings. A whole type's row has no query.
-RENAMES = ["query", "groupby", "group", "name"]
 
 
 def in_order(names: Iterable[str]) -> list[str]:
@@ -105,6 +103,11 @@ class Results:
 
         Tables show the values, so that they can be joined to the column.
         """
+        if groupby == self.keys.column("group") and groupby not in self.mdata[query].obs:
+            raise InputError(
+                "These results have no groups, as those of earlier releases do not. Train again, "
+                f"or set `{keyword}` to a column of your own clusters."
+            )
         groups = find_column(self.mdata, query, groupby, keyword)
         if (groups == "").all():
             raise InputError(
@@ -120,19 +123,15 @@ class Results:
         return groups, values
 
     @property
-    def renames(self) -> pd.DataFrame:
-        """The names that the user has given to groups and to types."""
-        return self.record.get("renames", pd.DataFrame(columns=RENAMES)).astype(object)
-
-    def renamed_groups(self, query: str, groupby: str) -> dict[str, str]:
-        """Give the user's names for some groups of a query."""
-        rows = self.renames.to_numpy()
-        return {group: name for q, column, group, name in rows if (q, column) == (query, groupby)}
-
-    @property
     def renamed_types(self) -> dict[str, str]:
-        """The user's names for some of the model's labels."""
-        return self.renamed_groups("", self.keys.column("label"))
+        """The user's names for whole types."""
+        return {str(old): str(new) for old, new in self.record.get("renamed_types", ())}
+
+    def given_names(self, query: str) -> np.ndarray:
+        """Give the name that the user gave each cell's group, as it now reads, or ``""``."""
+        obs = self.mdata[query].obs
+        given = obs.get(self.keys.column(GIVEN_NAME), pd.Series("", obs.index))
+        return renamed(as_text(given), self.renamed_types)
 
     def cell_types(self, modality: str) -> pd.Series:
         """Give a reference's own labels, or a query's calls, as text."""

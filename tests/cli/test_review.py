@@ -47,7 +47,7 @@ def test_markers_then_names_from_a_spreadsheet(tmp_path):
     assert list(pd.read_csv("out/groups.csv")["label"][:2]) == ["'=Mine", "Second"]
     assert "kept" in (tmp_path / "out/groups.edited.csv").read_text()
     page = (tmp_path / "out/report.html").read_text()
-    assert "group 2 was labelled “Second”" in page
+    assert "(group 2) were labelled “Second”" in page
     assert "lean against fat" in page
     succeed("rename", "out", "--undo")
     pd.testing.assert_frame_equal(pd.read_csv("out/labels.csv"), before)

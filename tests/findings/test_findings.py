@@ -1,5 +1,7 @@
 """Planted changes are found in simulated data, and nothing else is."""
 
+from copy import deepcopy
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -26,7 +28,7 @@ def model():
 @pytest.fixture
 def mdata(model):
     mdata = bundle({name: adata.copy() for name, adata in model.adata.mod.items()})
-    mdata.uns["scbridge"], obs = model.adata.uns["scbridge"], mdata["atac"].obs
+    mdata.uns["scbridge"], obs = deepcopy(model.adata.uns["scbridge"]), mdata["atac"].obs
     obs["donor"] = np.arange(len(obs)) % 8
     obs["treated"] = pd.Categorical(np.where(obs["donor"] < 4, "no", "drug"), ["no", "drug"])
     yield mdata
@@ -67,6 +69,8 @@ def test_a_doubtful_type_in_shallow_samples_is_no_finding(mdata):
     row = tl.compare_proportions(mdata, *DESIGN).set_index("cell_type").loc["Type 3"]
     assert row["confounded"]
     assert row["q_value"] > 0.5
+    tl.rename(mdata, {"Type 3": "Mine"}, "cell_type")
+    assert tl.compare_proportions(mdata, *DESIGN).set_index("cell_type")["confounded"]["Mine"]
 
 
 @pytest.mark.parametrize("test", [tl.compare_proportions, tl.differential_peaks])
@@ -77,7 +81,7 @@ def test_cells_are_never_replicates(mdata, test):
     obs["pair"] = obs["donor"] % 4
     with refused("cells of both conditions"):
         test(mdata, "pair", "treated")
-    with refused("Name two of them in `conditions`"):
+    with refused("name two of them in `conditions`"):
         test(mdata, "donor", "pair")
     with refused("not replicates", "`sample_key`"):
         tl.differential_peaks(mdata, condition_key="treated")

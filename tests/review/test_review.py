@@ -77,8 +77,24 @@ def test_explain_weighs_for_the_label_and_turns_against_a_wrong_one(model, mdata
     assert (found.loc["Type 1"] > 1.5 * found.loc["Type 4"]).all()
     with refused("`group` is 9", "'1', '2'"):
         model.explain(9)
-    with refused("`versus` is 'Type 4'"):
-        model.explain(group, "Type 4")
+    with refused("`versus` is 'Type 9'"):
+        model.explain(group, "Type 9")
+
+
+def test_names_outlive_their_column_and_an_older_table(model, mdata):
+    obs, older = mdata["atac"].obs, tl.label_groups(mdata)
+    obs["mine"] = np.arange(len(obs)) < 50
+    tl.rename(mdata, {True: "First"}, "mine")
+    del mdata["atac"].obs["mine"]
+    tl.rename(mdata, {"Type 2": "Two"}, "scbridge_label")
+    model.relabel(min_confidence=0.7)
+    expected = mdata["atac"].obs["scbridge_label"].astype(str)
+    assert list(np.flatnonzero(expected == "First")) == list(range(50))
+    tl.rename(mdata, older.assign(new_name=pd.Series({"5": "Last"})))
+    obs = mdata["atac"].obs
+    assert list(obs["scbridge_label"]) == list(expected.mask(obs["scbridge_group"] == "5", "Last"))
+    tl.rename(mdata, {"First": None}, "scbridge_label")
+    assert not {"First", "Type 2"} & set(mdata["atac"].obs["scbridge_label"])
 
 
 def test_a_saved_reference_explains_too(mdata, tmp_path):
@@ -110,8 +126,8 @@ def test_a_name_reaches_every_result_and_can_be_undone(model, mdata, tmp_path):
     )
     page = BeautifulSoup(scbridge.report.render(stored), "html.parser")
     methods = " ".join(page.select_one("#methods p").text.split())
-    assert f"group {group} was labelled “<b>Tuft”" in methods
-    assert "the type “Type 2” was renamed “T”" in methods
+    assert f"{cells.sum()} cells (group {group}) were labelled “<b>Tuft”" in methods
+    assert "The type “Type 2” was renamed “T”" in methods
     assert "No group needs a look" in page.select_one("#groups").text
     tl.rename(stored, {group: None})
     assert list(stored["atac"].obs["scbridge_label"][cells]) == list(

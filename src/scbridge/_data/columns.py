@@ -46,7 +46,7 @@ def as_text(column: pd.Series) -> np.ndarray:
     return np.array([*map(_text, values), ""], dtype=object)[codes]
 
 
-def _shared_rows(mdata: MuData, modality: str) -> np.ndarray:
+def shared_rows(mdata: MuData, modality: str) -> np.ndarray:
     """Give the row of `mdata.obs` for each cell of a modality."""
     names = mdata[modality].obs_names
     positions = np.asarray(mdata.obsmap.get(modality, [])).ravel()
@@ -66,7 +66,7 @@ def look_up(mdata: MuData, modality: str, key: str) -> np.ndarray | None:
     if key in mdata[modality].obs:
         return as_text(mdata[modality].obs[key])
     names = [name for name in (key, f"{modality}:{key}") if name in mdata.obs]
-    found = [as_text(mdata.obs[name].iloc[_shared_rows(mdata, modality)]) for name in names]
+    found = [as_text(mdata.obs[name].iloc[shared_rows(mdata, modality)]) for name in names]
     # A column that describes only other modalities is blank for this one.
     return max(found, key=lambda column: bool((column != "").any()), default=None)
 

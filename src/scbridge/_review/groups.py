@@ -9,7 +9,7 @@ import pandas as pd
 
 from scbridge._checks import InputError, show
 from scbridge._data.columns import as_text
-from scbridge._keys import UNKNOWN
+from scbridge._keys import MODEL_LABEL, UNKNOWN
 from scbridge._linalg import TINY
 from scbridge._moments import Moments, top_genes
 from scbridge._results import Results, in_order
@@ -19,7 +19,9 @@ N_GENES = 10
 #: Two groups of one label are a split type from this size.
 _SPLIT_CELLS = 20
 #: A group is probably of a type from this mean confidence, and a rival counts from this chance.
-_PROBABLE, _RIVAL = 0.4, 0.2
+_PROBABLE, RIVAL = 0.4, 0.2
+#: A doubtful group fits its type poorly from this mean novelty.
+_POOR = 0.3
 
 
 def _vote(cells: pd.DataFrame) -> dict[str, Any]:
@@ -60,6 +62,12 @@ class Review:
         self.cells = {str(n): rows for n, rows in self.calls.groupby(self.groups) if n}
         self.types = results.classes[: results.n_reference_types]
         self.votes = pd.DataFrame([_vote(self.cells[name]) for name in self.names], self.names)
+        #: Each group's label before any renaming, and whether most of its cells have a given name.
+        own = self.calls.get(MODEL_LABEL, self.calls["label"]).astype(object)
+        self.model_labels = own.groupby(self.groups).agg(lambda x: x.mode()[0])[self.names]
+        self.is_named = (
+            pd.Series(results.given_names(query) != "").groupby(self.groups).mean() > 0.5
+        )
         chances = results.mdata[query].obsm[results.keys.probabilities][:, : len(self.types)]
         self.mixes = Moments.of(np.asarray(chances), self.codes).means + TINY
 
@@ -82,15 +90,12 @@ class Review:
     def sides(self, name: str) -> tuple[int | None, int]:
         """Give the type that a group is taken for, or None if it is novel, and its runner-up."""
         row, order = self.votes.loc[name], np.argsort(-self.mixes[self.names.index(name)])
-        if row["label"] in self.types:
-            first = self.types.index(row["label"])
-        elif (
-            row["label"] == UNKNOWN
-            or row["label"] in self.results.classes
-            or (self.cells[name]["status"] == "novel").mean() > 0.5
-        ):
+        label = row["label"] if self.is_named[name] else self.model_labels[name]
+        if label in self.types:
+            first = self.types.index(label)
+        elif self.is_named[name] or label in (UNKNOWN, *self.results.classes):
             return None, order[0]
-        else:  # a coarser label, or a new name for its type
+        else:  # a coarser label
             first = order[0]
         if row["runner_up"] in self.types and row["runner_up"] != self.types[first]:
             return first, self.types.index(row["runner_up"])
@@ -102,17 +107,18 @@ class Review:
         if name not in self.names:
             raise InputError(f"`group` is {group!r}, but {self.groupby!r} has {show(self.names)}.")
         first, second = self.sides(name)
-        others = [found for k, found in enumerate(self.types) if k != first]
-        if versus is not None and versus not in others:
-            raise InputError(f"`versus` is {versus!r}. Choose from {show(others, 12)}.")
+        if versus is not None and versus not in self.types:
+            raise InputError(f"`versus` is {versus!r}. Choose from {show(self.types, 12)}.")
         if self.evidence is None:
             raise InputError(
                 f"These results hold no genes for {self.groupby!r}. Use the MuData with the "
                 "query's counts, and train again if an earlier release wrote them."
             )
         second = second if versus is None else self.types.index(versus)
+        first = None if first == second else first
         table = self.evidence.table(self.names.index(name), first, second)
         label = self.votes.loc[name, "label"] if first is None else self.types[first]
+        label = "its own type" if label == self.types[second] else label
         table.attrs = {"group": name, "label": label, "versus": self.types[second]}
         return table
 
@@ -132,7 +138,8 @@ class Review:
     @cached_property
     def splits(self) -> Mapping[str, str]:
         """For each group that lies apart from a surer group with its label, that group."""
-        rivals = self.votes[(self.votes["cells"] >= _SPLIT_CELLS) & self.is_own]
+        rivals = self.votes.assign(label=self.model_labels)
+        rivals = rivals[(rivals["cells"] >= _SPLIT_CELLS) & self.is_own]
         rivals = rivals[rivals["label"].isin(self.types)]
         main = rivals.groupby("label")["confidence"].transform("idxmax")
         return dict(main[main != main.index])
@@ -141,15 +148,18 @@ class Review:
         """Say why a group needs a look, and what it may be. One that the user named needs none."""
         row, cells, (first, second) = self.votes.loc[name], self.cells[name], self.sides(name)
         rival, group = self.types[second], self.names.index(name)
-        if name in self.results.renamed_groups(self.query, self.groupby):
+        rival = self.results.renamed_types.get(rival, rival)
+        if self.is_named[name]:
             return ""
         if (cells["status"] == "low_quality").mean() > 0.5:
             return "has too few counts to tell"
-        if row["label"] == UNKNOWN:
+        if self.model_labels[name] == UNKNOWN:
             probable = row["confidence"] >= _PROBABLE
             return f"is probably {rival}" if probable else f"matches no type; nearest is {rival}"
+        if row["confident"] < 0.5 and row["novelty"] > max(_POOR, self.mixes[group, second]):
+            return f"fits {row['label']} poorly, and may be a type that the reference lacks"
         if row["confident"] < 0.5:
-            close = first is not None and self.mixes[group, second] >= _RIVAL
+            close = first is not None and self.mixes[group, second] >= RIVAL
             return f"cannot be told from {rival}" if close else f"is probably {row['label']}"
         if name in self.splits:
             return f"lies apart from group {self.splits[name]}, which has the same label"

@@ -1,26 +1,32 @@
-"""Giving groups and types the user's own names, and taking them back."""
+"""Giving groups and types the user's own names, and taking them back.
 
-from collections.abc import Mapping
+A cell's label is the name that its group was given, or else the model's label; and either of those
+then passes through the new names of whole types. Each cell keeps both, so nothing depends on the
+columns that the groups were read from.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from scbridge._checks import InputError, show
-from scbridge._data.columns import as_text, renamed
-from scbridge._keys import UNKNOWN
-from scbridge._results import RENAMES, Results, in_order
-
-#: The column that keeps the labels as the model gave them, once any has been renamed.
-MODEL_LABEL = "model_label"
+from scbridge._data.columns import as_text, renamed, shared_rows
+from scbridge._keys import GIVEN_NAME, MODEL_LABEL, UNKNOWN
+from scbridge._results import Results, in_order
 
 
-def _followers(results: Results, query: str) -> list[tuple[AnnData, np.ndarray, np.ndarray]]:
+def _column(results: Results, modality: str, name: str) -> np.ndarray | None:
+    column = results.mdata[modality].obs.get(results.keys.column(name))
+    return None if column is None else as_text(column)
+
+
+def _followers(results: Results, query: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Give each modality that holds a query's calls, with its rows and the query's."""
     own, column = results.mdata[query], results.keys.column("confidence")
-    found = [(own, np.arange(own.n_obs), np.arange(own.n_obs))]
     for name, adata in results.mdata.mod.items():
-        if name in results.queries or column not in adata.obs:
+        if (name != query and name in results.queries) or column not in adata.obs:
             continue
         if adata.obs_names.equals(own.obs_names):
             rows = np.arange(own.n_obs)
@@ -31,108 +37,102 @@ def _followers(results: Results, query: str) -> list[tuple[AnnData, np.ndarray, 
         # Samples share barcodes, so a name alone does not make it the same cell.
         ours = np.flatnonzero(rows >= 0)
         ours = ours[adata.obs[column].to_numpy()[rows[ours]] == own.obs[column].to_numpy()[ours]]
-        found.append((adata, rows[ours], ours))
-    return found
+        yield name, rows[ours], ours
 
 
-def _labels(results: Results, adata: AnnData, column: str = "label") -> np.ndarray:
-    name = results.keys.column(column)
-    return as_text(adata.obs[name if name in adata.obs else results.keys.column("label")])
-
-
-def _set(results: Results, adata: AnnData, labels: np.ndarray) -> None:
-    label, kept = results.keys.column("label"), results.keys.column(MODEL_LABEL)
-    if kept not in adata.obs:
-        adata.obs[kept] = adata.obs[label]
-    adata.obs[label] = pd.Categorical(labels, in_order(set(labels) - {""}))
-    for record in (results.record, adata.uns.get(results.key, {})):
-        record["columns"] = list(dict.fromkeys([*record.get("columns", ()), kept]))
-
-
-def _record(results: Results, table: pd.DataFrame) -> None:
-    results.record.pop("renames", None)
-    if len(table):
-        table = table[RENAMES].reset_index(drop=True).rename(index=str)
-        results.record["renames"] = table.astype("category")
-
-
-def _labelled(results: Results) -> list[AnnData]:
-    label = results.keys.column("label")
-    return [adata for adata in results.mdata.mod.values() if label in adata.obs]
-
-
-def _check(names: Mapping[str, str], known: set[str], what: str) -> None:
-    if unknown := [name for name in names if name not in known]:
+def check_known(names: Mapping[str, str], known: set[str], what: str, advice: str = "") -> None:
+    """Refuse new names for what is not there."""
+    if unknown := [name for name in names if name not in known - {""}]:
         raise InputError(
             f"There is no {what} {show(unknown)}, so nothing was renamed. There are "
-            f"{show(in_order(known), 30)}."
+            f"{show(in_order(known - {''}), 30)}.{advice}"
         )
 
 
-def check_groups(results: Results, query: str, groupby: str, names: Mapping[str, str]) -> None:
-    """Refuse names for groups that a query lacks."""
-    known = set(results.groups(query, groupby)[0]) - {""}
-    _check(names, known, f"group of {groupby!r} called")
+@dataclass
+class Renaming:
+    """All of the user's names. Nothing in the results changes before `write`."""
+
+    #: For each modality with labels, the name that each cell's group was given, or ``""``.
+    given: dict[str, np.ndarray]
+    #: The new names of whole types.
+    types: dict[str, str]
+
+    @classmethod
+    def of(cls, results: Results) -> "Renaming":
+        """Read the names. A label that was edited by hand after a renaming counts as given."""
+        given, types = {}, results.renamed_types
+        for name in results.mdata.mod:
+            if (labels := _column(results, name, "label")) is not None:
+                given[name] = np.full(len(labels), "", dtype=object)
+                if (own := _column(results, name, MODEL_LABEL)) is not None:
+                    found = as_text(results.mdata[name].obs[results.keys.column(GIVEN_NAME)])
+                    expected = renamed(np.where(found == "", own, found), types)
+                    given[name] = np.where(labels == expected, found, labels)
+        return cls(given, types)
+
+    @property
+    def names(self) -> list[str]:
+        """Every name that is in use."""
+        return in_order(
+            {*self.types.values(), *(n for x in self.given.values() for n in x)} - {""}
+        )
+
+    def name_groups(
+        self, results: Results, query: str, groups: np.ndarray, names: Mapping[str, str]
+    ) -> None:
+        """Name the cells of some of a query's `groups`. An empty name takes one back."""
+        chosen, new = pd.Series(groups).isin(list(names)).to_numpy(), renamed(groups, names)
+        for name, rows, ours in _followers(results, query):
+            self.given[name][rows[chosen[ours]]] = new[ours[chosen[ours]]]
+
+    def name_types(self, results: Results, names: Mapping[str, str]) -> None:
+        """Rename labels as they now read. An empty name takes their last renaming back."""
+        types = {*results.classes, UNKNOWN, *self.types}
+        for name, given in self.given.items():
+            types |= {*given, *_own_labels(results, name)}
+        shown = {name: self.types.get(name, name) for name in in_order(types - {""})}
+        check_known(names, set(shown.values()), "label")
+        of_groups = {old: "" for old, new in names.items() if not new}
+        of_groups = {old: "" for old in of_groups if old not in self.types.values()}
+        self.given = {name: renamed(given, of_groups) for name, given in self.given.items()}
+        new = {old: names.get(name, name) or old for old, name in shown.items()}
+        self.types = {old: name for old, name in new.items() if name != old}
+
+    def write(self, results: Results) -> None:
+        """Put the labels into the results, or with no name left, the model's own."""
+        label, kept, named = map(results.keys.column, ("label", MODEL_LABEL, GIVEN_NAME))
+        added = [kept, named] if self.names else []
+        for name, given in self.given.items():
+            adata, own = results.mdata[name], _own_labels(results, name)
+            model_labels = adata.obs[kept if kept in adata.obs else label]
+            adata.obs.drop(columns=[kept, named], errors="ignore", inplace=True)
+            adata.obs[label] = model_labels
+            if added:
+                labels = renamed(np.where(given == "", own, given), self.types)
+                adata.obs[kept] = model_labels
+                for column, values in ((label, labels), (named, given)):
+                    adata.obs[column] = pd.Categorical(values, in_order(set(values) - {""}))
+            for record in (results.record, adata.uns.get(results.key, {})):
+                others = [c for c in record.get("columns", ()) if c not in (kept, named)]
+                record["columns"] = others + added
+            _refresh_pulled(results, name, label)
+        results.record.pop("renamed_types", None)
+        if self.types:
+            results.record["renamed_types"] = np.array(list(self.types.items()), dtype=object)
 
 
-def rename_groups(results: Results, query: str, groupby: str, names: Mapping[str, str]) -> None:
-    """Label all cells of some groups. An empty name gives a group the model's labels back."""
-    groups, table = results.groups(query, groupby)[0], results.renames
-    own, chosen = results.mdata[query], pd.Series(groups).isin(list(names)).to_numpy()
-    given = renamed(groups, names)
-    earlier = renamed(_labels(results, own, MODEL_LABEL), results.renamed_types)
-    new = np.where(given == "", earlier, given)
-    for adata, rows, ours in _followers(results, query):
-        labels = _labels(results, adata)
-        labels[rows[chosen[ours]]] = new[ours[chosen[ours]]]
-        _set(results, adata, labels)
-    same = (table["query"] == query) & (table["groupby"] == groupby)
-    added = [(query, groupby, group, name) for group, name in names.items() if name]
-    kept = table[~(same & table["group"].isin(list(names)))]
-    _record(results, pd.concat([kept, pd.DataFrame(added, columns=RENAMES)]))
+def _own_labels(results: Results, modality: str) -> np.ndarray:
+    own = _column(results, modality, MODEL_LABEL)
+    return (
+        as_text(results.mdata[modality].obs[results.keys.column("label")]) if own is None else own
+    )
 
 
-def rename_types(results: Results, names: Mapping[str, str]) -> None:
-    """Rename labels in every query. An empty name gives their cells the model's labels back."""
-    parts, table, column = _labelled(results), results.renames, results.keys.column("label")
-    types = {*results.classes, UNKNOWN}
-    types |= {name for adata in parts for name in _labels(results, adata, MODEL_LABEL)}
-    shown = {name: results.renamed_types.get(name, name) for name in in_order(types - {""})}
-    labels = {name for adata in parts for name in _labels(results, adata)}
-    _check(names, {*shown.values(), *labels} - {""}, "label")
-    for adata in parts:
-        new = renamed(_labels(results, adata), names)
-        _set(results, adata, np.where(new == "", _labels(results, adata, MODEL_LABEL), new))
-    of_groups = table[table["groupby"] != column]
-    of_groups = of_groups.assign(name=[names.get(name, name) for name in of_groups["name"]])
-    rows = [("", column, old, names.get(name, name)) for old, name in shown.items()]
-    table = pd.concat([pd.DataFrame(rows, columns=RENAMES), of_groups])
-    unchanged = (table["groupby"] == column) & (table["group"] == table["name"])
-    _record(results, table[(table["name"] != "") & ~unchanged])
-
-
-def undo(results: Results) -> None:
-    """Give every cell the model's label back."""
-    label, kept = results.keys.column("label"), results.keys.column(MODEL_LABEL)
-    for adata in _labelled(results):
-        if kept in adata.obs:
-            adata.obs[label] = adata.obs.pop(kept)
-    for record in (
-        results.record,
-        *(adata.uns.get(results.key, {}) for adata in _labelled(results)),
-    ):
-        record["columns"] = [name for name in record.get("columns", ()) if name != kept]
-    results.record.pop("renames", None)
-
-
-def repeat(results: Results, renames: pd.DataFrame) -> None:
-    """Apply the record of earlier `renames` to labels that were drawn anew."""
-    of_types = renames["groupby"] == results.keys.column("label")
-    if of_types.any():
-        names = dict(zip(renames["group"][of_types], renames["name"][of_types], strict=True))
-        for adata in _labelled(results):
-            _set(results, adata, renamed(_labels(results, adata), names))
-        _record(results, renames[of_types])
-    for (query, groupby), rows in renames[~of_types].groupby(["query", "groupby"], sort=False):
-        names = dict(zip(rows["group"], rows["name"], strict=True))
-        rename_groups(results, str(query), str(groupby), names)
+def _refresh_pulled(results: Results, modality: str, label: str) -> None:
+    """Update the copy of the labels that mudata may have made in the `obs` of the whole."""
+    mdata = results.mdata
+    for column in {f"{modality}:{label}", label} & set(mdata.obs):
+        values = mdata.obs[column].to_numpy(object, copy=True)
+        values[shared_rows(mdata, modality)] = mdata[modality].obs[label].to_numpy(object)
+        mdata.obs[column] = pd.Categorical(values)

@@ -76,7 +76,8 @@ def _verdict(
             f"The cells called {show(split)} fall into clearly separate groups, of which one may "
             "be a type or state that the reference lacks: see the genes that differ."
         )
-    if summary.largest_share > 0.8:
+    groups = calls.get("group", pd.Series([0])).value_counts(normalize=True)
+    if summary.largest_share > 0.8 and groups.max() > 0.8:
         doubts.append(
             "Nearly all cells look alike, so their type rests on the sample's mean profile alone: "
             "check its markers."

@@ -11,9 +11,9 @@ from scbridge._checks import InputError, show
 from scbridge._data.layout import Layout
 from scbridge._data.log import logger
 from scbridge._data.roles import pair_rows, require_peak_rows
-from scbridge._keys import UNKNOWN, ResultKeys
+from scbridge._keys import MODEL_LABEL, UNKNOWN, ResultKeys
 from scbridge._results import Results
-from scbridge._review import renaming
+from scbridge._review.renaming import Renaming
 from scbridge._saved.run import Run
 from scbridge.base._calls import draw_calls
 from scbridge.base._record import describe_query, describe_references, describe_run, judge_query
@@ -120,6 +120,15 @@ def _score_partners(
     return partners
 
 
+def _taken_off(mdata: MuData, key: str) -> Renaming | None:
+    """Take the user's names off the results, if they have any."""
+    if ResultKeys(key).column(MODEL_LABEL) not in list(_record(mdata, key).get("columns", ())):
+        return None
+    renaming = Renaming.of(results := Results(mdata, key))
+    Renaming({name: np.full(len(x), "") for name, x in renaming.given.items()}, {}).write(results)
+    return renaming
+
+
 def write(
     mdata: MuData,
     run: Run,
@@ -133,8 +142,7 @@ def write(
     Unless `replace_all`, the columns that only training gives stay.
     """
     layout, keys, record = run.layout, ResultKeys(run.key), describe_run(run)
-    if (renames := _record(mdata, run.key).get("renames")) is not None:
-        renaming.undo(Results(mdata, run.key))
+    renaming = _taken_off(mdata, run.key)
     calls = [draw_calls(found, layout.answers, run.thresholds) for found in scores]
     diagnostics, columns, partners = {}, [], _score_partners(mdata, run, scores)
     for i, (source, found) in enumerate(zip(layout.queries, scores, strict=True)):
@@ -171,8 +179,7 @@ def write(
         report |= judge_query(summary, results, name)
         log = logger.warning if report["grade"] == "failed" else logger.info
         log(f"{name!r}: {report['verdict']}")
-    if renames is not None and not replace_all:
-        renaming.repeat(results, renames.astype(object))
-    elif renames is not None:
-        given = (f"{group}: {name}" for group, name in renames[["group", "name"]].to_numpy())
-        logger.warning(f"The groups are new, so your names no longer apply: {show(given, 50)}.")
+    if renaming is not None and not replace_all:
+        renaming.write(results)
+    elif renaming is not None:
+        logger.warning(f"The labels are new, so your names are gone: {show(renaming.names, 50)}.")

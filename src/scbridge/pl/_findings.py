@@ -14,7 +14,7 @@ from scbridge._results import Data, Results
 from scbridge.pl._colors import GREY, REFERENCE_COLOR
 from scbridge.pl._figure import FONT_SIZE, Drawn, Panels, finish, legend, panels, text, text_width
 from scbridge.pp._intervals import parse_intervals
-from scbridge.tl._composition import FOUND, sample_shares
+from scbridge.tl._composition import FOUND, sample_shares, untestable
 from scbridge.tl._design import Design
 
 _UP, _DOWN = "#c8553d", "#2f6fad"
@@ -60,7 +60,7 @@ def compare_proportions(
         panel.scatter(own, np.broadcast_to(at, own.shape), 14, color, linewidths=0, clip_on=False)
     notes = [f"q = {q:.2g}" for q in table["q_value"]]
     beside = panel.secondary_yaxis("right")
-    beside.set_yticks(rows, np.where(table["confounded"], "depth differs", notes))
+    beside.set_yticks(rows, np.where(untestable(table), "depth differs", notes))
     beside.tick_params(length=0, labelsize=FONT_SIZE)
     beside.spines[:].set_visible(False)
     for note, q in zip(beside.get_yticklabels(), table["q_value"], strict=True):
@@ -75,6 +75,8 @@ def compare_proportions(
 def _rows_of(table: pd.DataFrame, column: str, wanted: Sequence[str], source: str) -> None:
     if not isinstance(table, pd.DataFrame) or not {column, "q_value"} <= set(table):
         raise InputError(f"Pass the table that `{source}` gives.")
+    if table.empty:
+        raise InputError("The table has no rows to draw. Pass it whole.")
     if missing := set(wanted) - set(table[column]):
         raise InputError(
             f"The table lacks {listed(missing)}. It has {listed(table[column].unique())}."

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from scbridge._results import Results
-from scbridge._review.groups import Review
+from scbridge._results import Results, in_order
+from scbridge._review.groups import RIVAL, Review
 from scbridge.pl._layout import coordinates
 from scbridge.pl._umap import MAX_CELLS
 
@@ -19,6 +20,21 @@ def _dots(points: np.ndarray) -> str:
     return "".join(f"M{x:.0f} {y:.0f}h0" for x, y in points[:: 1 + len(points) // _DOTS])
 
 
+def named(results: Results, query: str) -> list[dict[str, Any]]:
+    """Give each name that the user gave to cells, their number, and the groups that they fill."""
+    given, groups = results.given_names(query), results.calls(query).get("group")
+    rows = []
+    for name in in_order(set(given) - {""}):
+        shares = (
+            pd.Series(given == name).groupby(groups, observed=True).mean()
+            if groups is not None
+            else pd.Series()
+        )
+        filled = list(shares.index[shares == 1]) if shares.isin([0, 1]).all() else []
+        rows.append({"name": name, "cells": int((given == name).sum()), "groups": filled})
+    return rows
+
+
 def groups(results: Results, query: str) -> dict[str, Any] | None:
     """Describe every group, and map the largest of those that need a look."""
     if "group" not in results.calls(query):
@@ -26,7 +42,9 @@ def groups(results: Results, query: str) -> dict[str, Any] | None:
     review = Review(results, query)
     table = review.table().assign(name=review.names, share=lambda t: t["cells"] / t["cells"].sum())
     rows: list[Any] = table.to_dict("records")
-    for row in rows:
+    for group, row in enumerate(rows):
+        first, second = review.sides(row["name"])
+        row["has_rival"] = first is not None and review.mixes[group, second] >= RIVAL / 4
         row |= {side: found[:_SHOWN_GENES] for side, found in review.genes(row["name"]).items()}
     doubted = [row for row in rows if row["doubt"]]
     (points,) = coordinates(results, [query], "query", MAX_CELLS)

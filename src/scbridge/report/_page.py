@@ -27,6 +27,7 @@ from scbridge.pl._genes import Expression, GeneList, Layer, Markers
 from scbridge.pl._layout import has_own_layout
 from scbridge.pl._umap import MAX_CELLS
 from scbridge.report import _groups, _tables
+from scbridge.tl._composition import untestable
 from scbridge.tl._design import Design
 
 _LEGIBLE_DPI = 65
@@ -91,7 +92,12 @@ def _change(results: Results, query: dict[str, Any], keys: Any) -> dict[str, Any
         return None
     table = tl.compare_proportions(results.mdata, **keys, query=query["name"], key=results.key)
     image = _image(results, pl.compare_proportions, **keys, query=query["name"])
-    return {"rows": table.to_dict("records"), "image": image, **table.attrs, **keys}
+    return {
+        "rows": table.assign(untestable=untestable(table)).to_dict("records"),
+        "image": image,
+        **table.attrs,
+        **keys,
+    }
 
 
 def _own_markers(results: Results, name: str, markers: Markers, layer: Layer) -> tuple[str, int]:
@@ -107,7 +113,7 @@ def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
     types, groups = _tables.by_type(results, name), _groups.groups(results, name)
     own = {"groupby": results.keys.column("group"), "color": ["cell_type", "confidence"]}
     own = own if groups else {}
-    found_types = [t for t in types if not t["doubtful"] and t["name"] != UNKNOWN]
+    found_types = [t for t in types if not t["doubtful"] and not t["unrated"]]
     return {
         **found,
         "name": name,
@@ -117,6 +123,7 @@ def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
         "doubtful": [t["name"] for t in types if t["doubtful"]],
         "confusions": _tables.confusions(results, name),
         "groups": groups,
+        "named": _groups.named(results, name),
         "splits": [] if groups else _tables.split_types(results, name),
         "own_image": image(pl.umap, basis="query", **own)
         if has_own_layout(results, name)
@@ -172,7 +179,8 @@ def render(
         n_types=results.n_reference_types,
         new_types=results.classes[results.n_reference_types :],
         about=results.record.get("about", {}),
-        renames=results.renames.to_dict("records"),
+        renamed_types=results.renamed_types,
+        is_renamed=bool(results.renamed_types) or any(query["named"] for query in queries),
         grade=max((query["grade"] for query in queries), key=_GRADES.index),
         queries=queries,
         reference=results.references,

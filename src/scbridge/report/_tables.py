@@ -43,12 +43,13 @@ def by_type(results: Results, query: str) -> list[Row]:
     sizes = Counter(label for name in results.references for label in results.cell_types(name))
     calls = calls[(calls["status"] != "low_quality") | (calls["confidence"] > 0)]
     markers = markers.astype(object).replace({"cell_type": results.renamed_types})
-    named = results.renames["name"][results.renames["query"] == query]
+    named = set(results.given_names(query))
     rows = [
         summary(cells, len(calls))
         | {
             "name": name,
             "doubtful": name not in (UNKNOWN, *named) and not _is_found(cells),
+            "unrated": name in (UNKNOWN, *named),
             "reference_cells": None if name == UNKNOWN else sizes.get(name),
             "markers": _genes(markers, "cell_type", name)[:_TYPE_MARKERS],
         }

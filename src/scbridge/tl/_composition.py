@@ -59,6 +59,11 @@ def sample_shares(
     return typed, table.loc[:, table.any()]
 
 
+def untestable(table: pd.DataFrame) -> pd.Series:
+    """Mark the types for which depth removed a finding, or would hide a twofold change."""
+    return table["confounded"] | ((table["depth_allowance"] > 1) & (table["q_value"] >= FOUND))
+
+
 def compare_proportions(
     mdata: Data,
     sample_key: str,
@@ -95,6 +100,7 @@ def compare_proportions(
     the two conditions, and ``log2_ratio`` is positive if the second is higher. ``q_value`` is the
     ``p_value`` after Benjamini and Hochberg's correction. ``confounded`` marks a difference that
     would have a q-value under 0.05, but cannot be told from the difference in depth.
+    ``depth_allowance`` is the log2 ratio that depth could explain, and so hide.
     """
     results = Results(mdata, key)
     query = results.one_query(query)
@@ -134,6 +140,7 @@ def compare_proportions(
             "log2_ratio": np.log2((after + half_cell) / (before + half_cell)),
             "p_value": p_values,
             "q_value": q_values,
+            "depth_allowance": margin / np.log(2),
             "confounded": confounded,
         }
     )

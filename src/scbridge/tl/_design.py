@@ -40,8 +40,8 @@ class Design:
         chosen = found if conditions is None else list(as_text(pd.Series(conditions)))
         if len(chosen) != 2 or len(set(chosen) & set(found)) != 2:
             raise InputError(
-                f"Two conditions are compared, and {condition_key!r} has {show(found)}. Name two "
-                "of them in `conditions`, the baseline first."
+                f"Two conditions are compared, and {condition_key!r} has {show(found)}. Give a "
+                "column of two, or in Python name two of them in `conditions`, the baseline first."
             )
         cells = pd.DataFrame({"sample": samples, "condition": given})
         used = (cells["sample"] != "") & cells["condition"].isin(chosen)

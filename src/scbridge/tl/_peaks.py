@@ -82,6 +82,10 @@ def differential_peaks(
     else:
         design = Design.of(results.mdata, query, sample_key, condition_key, conditions)
         samples, second = design.codes, design.second
+    if samples.max() < 1:
+        raise InputError(
+            f"{sample_key!r} has one sample, and so no replicates. Leave out `sample_key`."
+        )
     n, n_types = samples.max() + 1, len(typed.names)
     sizes = typed.counts(samples, n)
     sums = peaks.sums(

@@ -5,14 +5,17 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from scbridge._checks import InputError, show
+from scbridge._data import logger
 from scbridge._data.columns import as_text
 from scbridge._formats.text import MISSING, FilePath, plain_heading, read_rows
+from scbridge._keys import UNKNOWN
 from scbridge._results import Data, Results
-from scbridge._review import renaming
 from scbridge._review.groups import Review
+from scbridge._review.renaming import Renaming, check_known
 
 Names: TypeAlias = Mapping[Any, str | None] | pd.Series | pd.DataFrame | FilePath
 
@@ -48,7 +51,8 @@ def _arranged(table: pd.DataFrame, groupby: str) -> pd.DataFrame:
             "their names. Head one 'group', and one 'new_name'."
         )
     columns = zip(roles, table.items(), strict=True)
-    return pd.DataFrame({role: as_text(column) for role, (_, column) in columns if role})
+    table = pd.DataFrame({role: as_text(column) for role, (_, column) in columns if role})
+    return table.replace({role: {"unknown": UNKNOWN} for role in ("name", "label")})
 
 
 def _rows(names: Names, groupby: str) -> pd.DataFrame:
@@ -59,6 +63,8 @@ def _rows(names: Names, groupby: str) -> pd.DataFrame:
         names = read_rows(names).map(_cell)
         if any(_role(cell) or cell == groupby for cell in names.iloc[0]):
             names = names[1:].set_axis(names.iloc[0], axis=1)
+    elif not isinstance(names, pd.DataFrame):
+        raise InputError("Give `names` as a mapping from groups to names, a table or a path.")
     elif names.index.name is not None:
         names = names.reset_index()
     table = _arranged(names, groupby)
@@ -68,7 +74,11 @@ def _rows(names: Names, groupby: str) -> pd.DataFrame:
 
 def _edited(rows: pd.DataFrame, review: Review) -> pd.DataFrame:
     """Take from a whole table of groups the rows with a new name, or with a changed label."""
-    now = review.votes.reindex(rows["group"]).set_axis(rows.index)
+    now = (
+        review.votes.assign(model_label=review.model_labels)
+        .reindex(rows["group"])
+        .set_axis(rows.index)
+    )
     if "cells" in rows:
         sizes = pd.to_numeric(rows["cells"].str.replace(r"\D", "", regex=True))
         if len(other := rows["group"][(sizes - now["cells"]).abs() > 0]):
@@ -76,7 +86,9 @@ def _edited(rows: pd.DataFrame, review: Review) -> pd.DataFrame:
                 f"The table's groups {show(other)} have other numbers of cells than these results "
                 "have, so it is of another run. Edit the table of this run."
             )
-    changed = rows["label"].where(rows["label"] != now["label"], "")
+    # The table may be older than the last renaming, and so still hold the model's label.
+    usual = (rows["label"] == now["label"]) | (rows["label"] == now["model_label"])
+    changed = rows["label"].mask(usual, "")
     rows = rows.assign(name=rows["name"].where(rows["name"] != "", changed))
     return rows[rows["name"] != ""]
 
@@ -86,6 +98,27 @@ def _as_mapping(rows: pd.DataFrame) -> dict[str, str]:
     if len(twice := rows["group"][rows["group"].duplicated()]):
         raise InputError(f"{show(twice)} has two new names, so nothing was renamed. Keep one.")
     return dict(zip(rows["group"], rows["name"], strict=True))
+
+
+def _name_groups(
+    renaming: Renaming, results: Results, rows: pd.DataFrame, groupby: str, query: str | None
+) -> None:
+    done, advice = [], f" To rename types, set `groupby` to {results.keys.column('label')!r}."
+    rows = rows if "query" in rows else rows.assign(query=results.one_query(query))
+    for name, own in rows.groupby("query"):
+        name = results.one_query(str(name))
+        names = _as_mapping(
+            _edited(own, Review(results, name, groupby)) if "label" in own else own
+        )
+        groups = results.groups(name, groupby)[0]
+        check_known(names, set(groups), f"group of {groupby!r} called", advice)
+        renaming.name_groups(results, name, groups, names)
+        done += [
+            f"{group} as {new!r}" if new else f"{group} no more" for group, new in names.items()
+        ]
+    if not done:
+        raise InputError("No group has a new name. Write the names in the column 'new_name'.")
+    logger.info(f"Groups named: {', '.join(done)}.")
 
 
 def rename(
@@ -100,7 +133,7 @@ def rename(
 
     The names go into ``scbridge_label``, also in the peaks' `obs`, and so into the tables, the
     plots and the report. The model's labels are kept in ``scbridge_model_label``. Its best match,
-    confidence and status stay as they were.
+    confidence, status and nested levels stay as they were.
 
     Parameters
     ----------
@@ -121,23 +154,18 @@ def rename(
     results = Results(mdata, key)
     if any(adata.is_view for adata in results.mdata.mod.values()):
         raise InputError("This is a view, which cannot take new names. Pass the whole data.")
-    if names is None:
-        return renaming.undo(results)
+    renaming, label = Renaming.of(results), results.keys.column("label")
     groupby = groupby or results.keys.column("group")
-    rows = _rows(names, groupby)
-    if groupby == results.keys.column("label"):
-        return renaming.rename_types(results, _as_mapping(rows))
-    if "query" not in rows:
-        rows = rows.assign(query=results.one_query(query))
-    wanted = {}
-    for name, own in rows.groupby("query"):
-        name = results.one_query(str(name))
-        own = _edited(own, Review(results, name, groupby)) if "label" in own else own
-        wanted[name] = _as_mapping(own)
-        renaming.check_groups(results, name, groupby, wanted[name])
-    if not any(wanted.values()):
-        raise InputError("No group has a new name. Write the names in the column 'new_name'.")
-    for name, chosen in wanted.items():
-        if chosen:
-            renaming.rename_groups(results, name, groupby, chosen)
-    return None
+    if groupby.startswith(f"{label}_"):
+        raise InputError(f"To rename the types of any level, set `groupby` to {label!r}.")
+    if names is None:
+        for name in results.queries if query is None else [results.one_query(query)]:
+            cells = np.full(results.mdata[name].n_obs, "", dtype=object)
+            renaming.name_groups(results, name, cells, {"": ""})
+        if query is None or len(results.queries) == 1:
+            renaming = Renaming({n: np.full(len(x), "") for n, x in renaming.given.items()}, {})
+    elif groupby == label:
+        renaming.name_types(results, _as_mapping(_rows(names, groupby)))
+    else:
+        _name_groups(renaming, results, _rows(names, groupby), groupby, query)
+    renaming.write(results)

@@ -18,7 +18,7 @@ class Typed:
 
     names: list[str]
     codes: np.ndarray
-    #: Cells × names probabilities. A cell that the user has named is certain.
+    #: Cells × names probabilities. The user's name takes the chance of a cell's likeliest.
     chances: np.ndarray
 
     @classmethod
@@ -34,15 +34,20 @@ class Typed:
                 raise InputError("These results lack their levels. Call the model's `relabel()`.")
             parents = list(results.record["hierarchy"][levels.index(level)])
         names, shown = results.renamed_types, as_text(calls["label"])
-        up = dict(zip(results.classes, parents, strict=True))
-        of_types = renamed(np.array([*parents, UNKNOWN], dtype=object), names)
+        finest, of_types = (
+            renamed(np.array([*types, UNKNOWN], dtype=object), names)
+            for types in (results.classes, parents)
+        )
         # What the model said at any level; a label that is none of those is the user's.
         said = [as_text(calls.get(f"label_{name}", calls["best_match"])) for name in levels]
         said[-1] = np.where(calls["status"] == "novel", UNKNOWN, said[-1])
         empty = (calls["status"] == "low_quality") & (calls["confidence"] == 0) | (shown == "")
         is_own = np.any([renamed(labels, names) == shown for labels in said], axis=0)
+        is_own &= results.given_names(query) == ""
         at_level = renamed(said[levels.index(level)], names)
-        labels = np.where(is_own, at_level, renamed(shown, up if level != levels[-1] else {}))
+        labels = np.where(
+            is_own, at_level, renamed(shown, dict(zip(finest, of_types, strict=True)))
+        )
 
         every = pd.Index(in_order({*of_types, *labels[~empty]}), dtype=object)
         given_known = np.asarray(results.mdata[query].obsm[results.keys.probabilities])
@@ -51,7 +56,10 @@ class Typed:
         chances = np.hstack([given_known * known, 1 - known])
         chances = chances @ one_hot(every.get_indexer(of_types), len(every))
         codes = np.where(empty, -1, every.get_indexer(labels))
-        chances[~is_own] = one_hot(codes[~is_own], len(every))
+        named = np.flatnonzero(~is_own & ~empty)
+        likeliest = chances[named].argmax(axis=1)
+        moved, chances[named, likeliest] = chances[named, likeliest], 0
+        chances[named, codes[named]] += moved
         return cls(list(every), codes, chances)
 
     def counts(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
