@@ -42,6 +42,12 @@ def markers(means):
         'B cell,"MS4A1, CD79A, CD19"\nT cell,"CD3E, IL7R, CD19-"',
         'type,markers,negative markers\nB cell,"MS4A1, CD79A, CD19",\nT cell,CD3E IL7R,CD19',
         "type,gene,sign\nB cell,MS4A1 CD79A CD19,+\nT cell,CD3E IL7R,pos\nT cell,CD19,Negative",
+        "cell_type,positive,negative\nB cell,MS4A1 CD79A CD19,\nT cell,CD3E IL7R,CD19",
+        "cell_type,genes\nB cell,MS4A1,CD79A,CD19\nT cell,CD3E,IL7R,CD19 -",
+        "B cell: MS4A1, CD79A, CD19\nT cell: CD3E, IL7R, CD19–",
+        "Population,Marker 1,Marker 2,Marker 3\nB cell,MS4A1,CD79A,CD19\nT cell,CD3E,IL7R,CD19-",
+        "cell_name,gene,type\nB cell,MS4A1 CD79A CD19,up\nT cell,CD3E IL7R,up\nT cell,CD19,down",
+        "cell_type,MS4A1,CD79A,CD19,CD3E,IL7R\nB cell,x,x,x,,\nT cell,,,-,x,x",
         "gene,B cell,T cell\nMS4A1,1,0\nCD79A,1,0\nCD19,1,-1\nCD3E,0,1\nIL7R,0,1",
     ],
 )
@@ -109,11 +115,15 @@ def test_markers_label_a_query_and_name_what_it_lacks(
 def test_lists_that_cannot_serve(mdata, means):
     with refused("almost none of the markers"):
         SCBRIDGE.load_query_data(mdata["rna"], Reference.from_markers(LISTS))
+    by_row = pd.DataFrame([["NK", "Gene3", "Gene4"]], columns=["HSC", "Gene1", "Gene2"])
+    with refused("seems to have a row for each type"):
+        SCBRIDGE.load_query_data(mdata["rna"], Reference.from_markers(by_row))
     for given, message in [
         ({"A": ["X1"], "B": ["X2-"]}, "'B' has no positive marker"),
         ({"A": ["X1"], "B": ["X1"]}, "the same markers"),
         ({"A": ["X1", "X1-"], "B": ["X2"]}, "both a positive and a negative"),
         (means, "from_profiles"),
+        (pd.DataFrame({"kind": [*"AB"], "gene": ["X1", "X2"], "paper": "a"}), "Cannot tell"),
     ]:
         with refused(message):
             Reference.from_markers(given)
@@ -123,10 +133,12 @@ def test_profiles_in_any_form_give_the_same(means, tmp_path):
     tpm, expected = 1e6 * means / means.sum(), Reference.from_profiles(means)
     tpm.to_csv(tmp_path / "german.csv", sep=";", decimal=",")
     np.log2(tpm + 1).T.to_csv(tmp_path / "turned.tsv", sep="\t")
+    tpm.assign(Length=1000, gene=tpm.index).to_csv(tmp_path / "last.csv", index=False)
     replicates = pd.concat([means.add_suffix(f"_{n}") for n in (1, 2)], axis=1)
     for given in (
         tmp_path / "german.csv",
         tmp_path / "turned.tsv",
+        tmp_path / "last.csv",
         np.log1p(tpm / 100),
         replicates,
     ):

@@ -13,6 +13,9 @@ from scbridge._checks import InputError
 
 __all__ = ["Node", "parse"]
 
+#: The flag by which R marks a string of that encoding.
+_LATIN_1 = 4
+
 
 @dataclass(frozen=True)
 class Node:
@@ -55,7 +58,12 @@ class Node:
     def text(self) -> list[Any]:
         """Give a vector's strings, and None for a missing one."""
         strings = self.parsed.value if self.type == "str" else ()
-        return [None if s.value is None else s.value.decode(errors="replace") for s in strings]
+        return [
+            None
+            if s.value is None
+            else s.value.decode("latin-1" if s.info.gp & _LATIN_1 else "utf-8", "replace")
+            for s in strings
+        ]
 
     def items(self) -> list["Node"]:
         """Give a list's entries."""
@@ -63,14 +71,17 @@ class Node:
 
     def named(self) -> dict[str, "Node"]:
         """Give a list's entries by name."""
-        return dict(zip(self["names"].text(), self.items(), strict=False))
+        items = self.items()
+        return dict(zip(self["names"].text() or map(str, range(len(items))), items, strict=True))
 
     def column(self) -> Any:
         """Give a vector or a factor as pandas holds it, and anything else as empty."""
+        if self.kind == "Rle":
+            return pd.Series(self["values"].column()).repeat(self["lengths"].numbers()).array
         if self["levels"]:
-            return pd.Categorical.from_codes(
-                np.ma.filled(self.numbers(), 0) - 1, self["levels"].text()
-            )
+            levels = pd.Index([*self["levels"].text(), None], dtype=object)
+            values = levels[np.ma.filled(self.numbers(), 0) - 1]
+            return pd.Categorical(values, levels.dropna().unique())
         if self.type == "str":
             return pd.Categorical(self.text())
         if self.type not in ("int", "real", "lgl"):
@@ -129,4 +140,12 @@ def parse(path: Path) -> Node:
     """Parse an .rds file, or the list of objects in an .RData file."""
     from rdata.parser import parse_file  # imports xarray, which takes a second
 
-    return Node(parse_file(path, extension=path.suffix.lower().replace("rdata", "rda")).object)
+    try:
+        return Node(
+            parse_file(path, extension=".rda" if path.suffix == ".RData" else ".rds").object
+        )
+    except NotImplementedError as error:
+        raise InputError(
+            f"{path} holds something that cannot be read without R ({error}). If it is a Seurat "
+            "object, clear its `misc` and `tools` there, and save it again with saveRDS."
+        ) from error

@@ -8,7 +8,7 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
-from scbridge._checks import InputError, show
+from scbridge._checks import InputError
 from scbridge._formats.bundle import bundle
 from scbridge._formats.r_objects import Node, parse
 
@@ -16,6 +16,13 @@ __all__ = ["read_rds"]
 
 #: The usual names of Seurat's assays, and of the modalities that they become.
 _MODALITIES = {"rna": "rna", "adt": "protein", "activity": "atac"}
+#: What R's users call the objects that have no class.
+_PLAIN = {
+    "vec": "list",
+    "list": "workspace, as save() writes",
+    "real": "numeric",
+    "str": "character",
+}
 
 
 def _adata(counts: sparse.csr_matrix, features: list[str], cells: list[str]) -> AnnData:
@@ -100,8 +107,9 @@ def read_rds(path: Path) -> AnnData | MuData:
     elif top.kind.endswith(("SingleCellExperiment", "SummarizedExperiment", "SpatialExperiment")):
         parts = _experiment(top)
     else:
+        kind = top.kind or _PLAIN.get(top.type, top.type)
         raise InputError(
-            f"{path} holds an R object of class {show([top.kind or top.type])}. Save a Seurat "
+            f"{path} holds an R object of class {kind!r}. Save a Seurat "
             "object of version 3 or later, or a SingleCellExperiment, with saveRDS."
         )
     if not parts:

@@ -215,10 +215,18 @@ def as_rows(table: pd.DataFrame | FilePath) -> pd.DataFrame:
 
 def as_numbers(text: pd.Series) -> pd.Series:
     """Parse numbers with a decimal point, or else all with a decimal comma. Text gives NaN."""
-    text = text.str.replace("−", "-")
+    text = text.str.replace("−", "-").str.replace(r"(?<=\d)[\s'](?=\d{3})", "", regex=True)
+    dotted = text.str.contains(r"\d\.\d")
+    # Whole numbers below 1,000 beside ones that all read like 3.178 are thousands.
+    thousands = text[dotted].str.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+").all()
+    thousands &= dotted.any() & (
+        text.str.fullmatch(r"[1-9]\d{1,2}").any() > text.str.fullmatch(r"\d{4,}").any()
+    )
     grouped = text.str.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
     has_decimal_comma = (text.str.fullmatch(r"-?[\d.]+,\d+([eE].?\d+)?") & ~grouped).any()
-    changes = {ord("."): None, ord(","): "."} if has_decimal_comma else {ord(","): None}
+    changes = (
+        {ord("."): None, ord(","): "."} if has_decimal_comma or thousands else {ord(","): None}
+    )
     return pd.to_numeric(text.str.translate(changes), errors="coerce").astype(float)
 
 

@@ -48,13 +48,15 @@ def summarise(query: Mapped, scores: Scores, rows: np.ndarray, layout: Layout) -
     calls = scores.probabilities[rows].argmax(axis=1)
     calls = np.where(query.familiar & (calls < n_types), calls, n_types)
     levels = query.side.viewer["means"], query.reference.means.mean(axis=0)
-    related = spearmanr(*(x[query.used] for x in levels), alternative="greater").pvalue < _CHANCE
+    related = layout.about.get("kind") == "markers" or (
+        spearmanr(*(x[query.used] for x in levels), alternative="greater").pvalue < _CHANCE
+    )
     return Summary(
         present,
         query.used[present],
         Moments.of(query.seen.cells.values, calls, n_types + 1).on(present),
         failed=query.failed,
-        levels_unrelated=not related and layout.about.get("kind") != "markers",
+        levels_unrelated=not related,
         largest_share=float(query.probabilities.mean(axis=0).max()),
         evidence=_evidence(query, scores.extra["cluster"][rows], layout.genes),
     )

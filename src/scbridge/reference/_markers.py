@@ -52,6 +52,13 @@ def with_queries_genes(
             table = pd.concat([read_orthologs(orthologs, markers, own), table]).drop_duplicates(
                 "query"
             )
+        are_genes = pd.Index(layout.classes.finest).str.upper().isin(own.str.upper()).mean() >= 0.5
+        lists, found = profiles.means[:, listed] != 0, markers.isin(table["reference"])
+        if are_genes and ((lists & found).sum(axis=1) < _MIN_FOUND * lists.sum(axis=1)).any():
+            raise InputError(
+                f"The types {show(layout.classes.finest)} are genes, so the table seems to have a "
+                "row for each type. Head its first column 'cell_type'."
+            )
         if markers.isin(table["reference"]).mean() < _MIN_FOUND:
             raise InputError(
                 f"Modality {name!r} has almost none of the markers ({show(markers[:4])}); its "

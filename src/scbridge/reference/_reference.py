@@ -11,6 +11,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from scbridge._checks import InputError, at_least, show
+from scbridge._data import logger
 from scbridge._data.columns import as_text, renamed, unlabelled_names
 from scbridge._data.genes import Genes, are_mitochondrial, feature_names
 from scbridge._data.labels import find_labels
@@ -124,6 +125,16 @@ class Reference:
     @classmethod
     def _of_rows(cls, rows: pd.DataFrame, scale: str, about: dict[str, str]) -> Self:
         """Fit to normalised rows of genes, which are indexed by their types."""
+        sizes = (rows != 0).sum(axis=1).groupby(level=0, sort=False).max()
+        alike = sizes.index.str.casefold().str.replace(r"[\s._]", "", regex=True)
+        if len(sizes) < 2 or alike.has_duplicates:
+            twins = sizes.index[alike.duplicated(keep=False) | (len(sizes) < 2)]
+            raise InputError(
+                f"A reference needs at least two types, each under one spelling, and the table "
+                f"has {show(twins)}. Add types, or respell them."
+            )
+        listed = (f"{name} ({n:,})" for name, n in sizes.items())
+        logger.info(f"The types, with their numbers of genes, are {show(listed, 50)}.")
         cells = AnnData(obs=pd.DataFrame({"cell_type": list(rows.index)}).rename(index=str))
         unlabelled = unlabelled_names("Unknown")
         mdata = bundle({"reference": cells})
@@ -164,7 +175,10 @@ class Reference:
         if len(bare := table.index[~(table > 0).any(axis=1)]):
             raise InputError(f"{show(bare)} has no positive marker. Add one, or leave it out.")
         if len(same := table.index[table.duplicated(keep=False)]):
-            raise InputError(f"{show(same)} have the same markers. Add some that differ.")
+            raise InputError(
+                f"{show(same)} have the same markers. List only each type's own, or give "
+                "genes × types levels to `Reference.from_profiles`."
+            )
         about = _about(kind="markers", name=name, species=species, citation=citation)
         return cls._of_rows(table, "normalized", about)
 

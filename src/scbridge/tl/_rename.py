@@ -20,7 +20,7 @@ from scbridge._review.renaming import Renaming, check_known
 Names: TypeAlias = Mapping[Any, str | None] | pd.Series | pd.DataFrame | FilePath
 
 _HEADINGS = {
-    "group": "(scbridge|gcnsc)?group|cluster|leiden|(old|from)(name|label)?",
+    "group": "(scbridge|gcnsc)?group|(seurat)?clusters?|leiden|(old|from)(name|label)?",
     "name": "(new|to)(name|label|celltype)?|name|rename",
     "label": "(scbridge|gcnsc)?label|(cell)?type|annotation",
     "query": "query",
