@@ -211,9 +211,8 @@ def test_counting_and_scaling(data, briefly, monkeypatch):
     found = run(recipes("scaling.md")[:2], folders=["a", "b"], **briefly)
     assert is_right(found["mdata"]["atac"])
     assert found["study"]["atac"].n_obs == 80
-    write_fragments(
-        Path("fragments.tsv.gz"), AnnData(4 * peaks.X, peaks.obs.copy(), peaks.var.copy())
-    )
+    fragments = write_fragments(Path("fragments.tsv.gz"), peaks)
+    fragments.write_text(fragments.read_text() * 8)
     Path("barcodes.tsv").write_text("\n".join(peaks.obs_names))
     found = run(recipes("gene-activity.md"), peaks=data["peaks"], rna=data["rna"])
     assert list(found["mdata"]["atac"].obs_names) == list(peaks.obs_names)

@@ -155,10 +155,10 @@ class World:
         each += self.genome.changes(affected[tree.types] * dice.size(0.02, 1)) * 0.7
         return _bounded(effects + distance**0.5 * dice.uniform(0, 0.8) * each, 7)
 
-    def _bias(self, strength: float) -> np.ndarray:
+    def _bias(self, strength: float, least: float = 0.04) -> np.ndarray:
         """Give an assay's preference for each gene. It favours the markers of some types."""
         dice = self.dice
-        favour = dice.noise(len(self.lengths)) @ self.changes * dice.size(0.04, 0.4)
+        favour = dice.noise(len(self.lengths)) @ self.changes * dice.size(least, 0.4)
         return strength * (dice.noise(self.genome.n_genes) + favour)
 
     def seen_by(self, assay: str, distance: float) -> Tissue:
@@ -187,9 +187,14 @@ class World:
         kin = np.exp(-tree.heights / dice.size(0.05, 0.4))[np.ix_(tree.types, tree.types)]
         seen = (1 - primed) * effects + primed * (kin / kin.sum(axis=1)[:, None]) @ effects
         own = self.paths @ self.genome.changes(self.lengths) * dice.size(0.15, 0.7)
-        seen = (follows * _bounded(seen, 4) + _bounded(own, 3)) * dice.size(0.22, 1.1)
-        level = dice.uniform(-0.05, 0.3) * (self.base + effects.mean(axis=0))
-        rates = level + self._bias(dice.uniform(0.3, 1.1)) + seen - 0.7 * seen.mean(axis=0)
+        seen = (follows * _bounded(seen, 4) + _bounded(own, 3)) * dice.size(0.2, 1.1)
+        # A gene's level mostly follows its length and its peaks. A marker may be no more open in
+        # its own type than any other gene is, and closed in the rest.
+        level = dice.size(0.02, 0.7) * (self.base + effects.mean(axis=0))
+        closed = dice.uniform(0, 0.8)
+        usual = closed * seen.max(axis=0) + (1 - closed) * 0.7 * seen.mean(axis=0)
+        bias = self._bias(dice.uniform(0.2, 0.9), 0.005) + dice.noise(n) * dice.uniform(0, 1.6)
+        rates = level + _bounded(bias, 4) + seen - usual
         return Tissue(rates.astype("f4"), self._programs(dice.size(0.1, 0.5)))
 
     def _programs(self, strength: float) -> np.ndarray:

@@ -78,5 +78,10 @@ class Atlas:
         ranks = np.argsort(np.argsort(-effects, axis=1), axis=1)
         listed = ranks < np.minimum(lengths, n_genes / n_types + 1)
         listed |= dice.random(ranks.shape) < dice.uniform(0, 0.25) * lengths / n_genes
+        # Some genes are credited to the wrong type, and a panel measures only part of a list.
+        listed |= listed[dice.permutation(n_types)] & (
+            dice.random(ranks.shape) < dice.size(0.01, 0.3)
+        )
+        listed &= (dice.random(n_genes) < min(dice.size(0.2, 3), 1)) | (ranks == dice.integers(3))
         lacking = dice.chance(0.15) & (ranks >= n_genes - lengths / 3) & ~listed
         return self._types(listed.astype("f4") - lacking, np.arange(n_types))

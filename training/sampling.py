@@ -115,7 +115,7 @@ def draw_states(tree: Tree, shares: np.ndarray, n: int, dice: Dice) -> np.ndarra
 
 def draw_depth(assay: str, n_genes: int, dice: Dice) -> float:
     """Draw the usual count of one gene in one cell."""
-    low, high = {"rna": (0.06, 20), "atac": (0.01, 1), "protein": (3, 60)}[assay]
+    low, high = {"rna": (0.04, 20), "atac": (0.01, 1), "protein": (3, 60)}[assay]
     depth = dice.size(low, high)
     if assay == "rna" and dice.chance(0.3):  # droplets are more common than plates
         depth = np.sqrt(depth * dice.size(low, 1))

@@ -48,11 +48,11 @@ class Transfer:
     relatives: np.ndarray
 
 
-def _composition(shares: np.ndarray, dice: Dice) -> np.ndarray:
+def _composition(shares: np.ndarray, assay: str, dice: Dice) -> np.ndarray:
     """Turn a tissue's mix into that of a sorted sample, of a few types, or of most of them."""
     kind, n_types = dice.random(), len(shares)
     order = np.argsort(dice.gumbel(size=n_types) + np.log(shares) / 2)[::-1]
-    if kind < 0.14:
+    if kind < 0.14 or (assay == "atac" and kind > 0.88):
         shares[order[1:]] *= dice.size(0.003, 0.1) * dice.chance(0.3) * shares[order[0]]
     elif kind < 0.26:
         shares[order[dice.integers(2, 4) :]] = 0
@@ -66,7 +66,7 @@ def _query(world: World, assay: str, total: float, dice: Dice) -> Query:
     tree, n_genes = world.tree, world.genome.n_genes
     n = dice.size(20, 200) if dice.chance(0.12) else dice.size(150, 2000)
     n = int(n * dice.size(1, 3) if assay == "atac" or len(tree.heights) > 30 else n)
-    states = draw_states(tree, _composition(world.shares(), dice), n, dice)
+    states = draw_states(tree, _composition(world.shares(), assay, dice), n, dice)
     capture, reads = Capture.draw(tree, states, dice, raw=True), draw_depth(assay, n_genes, dice)
     counts = count(world.seen_by(assay, dice.uniform(0.15, 1) ** 1.5), capture, reads, dice)
     values = normalized(counts, assay, total * (dice.size(0.2, 50) if dice.chance(0.2) else 1))

@@ -99,11 +99,11 @@ class Mapped:
 
     @property
     def failed(self) -> bool:
-        """Whether most cells may be of none of the types, and hardly any is surely of one."""
+        """Whether "none of these" is the likeliest for most cells, and hardly any is sure."""
         chances = self.named.chances
         sure = chances[:, :-1].max(axis=1) >= MIN_CONFIDENCE
-        known, few = 1 - chances[:, -1] >= MIN_CONFIDENCE, self.settings.failed_share
-        return bool(sure.mean() < few and known.mean() < 4 * few)
+        is_none = chances.argmax(axis=1) == chances.shape[1] - 1
+        return bool(sure.mean() < self.settings.failed_share and is_none.mean() > 0.5)
 
     @property
     def familiar(self) -> np.ndarray:

@@ -176,14 +176,15 @@ class Namer:
         n_types, finest = len(types.moments.sizes), Moments.of(view.values, cuts[0])
         listed = _likely_types(finest, types.moments, settings.max_types)
         types = replace(types, moments=types.moments[listed])
-        chances, values = np.zeros((len(view.depth), n_types + 1), dtype=np.float32), view.values
+        chances = np.zeros((len(view.depth), n_types + 1), dtype=np.float32)
+        marking = np.argsort(-types.moments.marking * types.moments.scale, kind="stable")
         for i, codes in enumerate(cuts):
-            genes = telling_genes(
-                finest, types.moments, settings.n_genes * (len(cuts) - i) // len(cuts)
-            )
-            finest, types, values = finest.on(genes), types.on(genes), values[:, genes]
-            network = self.cluster_networks[i % len(self.cluster_networks)]
-            answer = network(as_case(view, codes, Moments.of(values, codes), types))[-1][0]
+            n = settings.n_genes * (len(cuts) - i) // len(cuts)
+            # In chromatin, a cluster's own genes are often just the longest, so one cut sees them.
+            own = not (view.chromatin and i)
+            genes = telling_genes(finest, types.moments, n) if own else np.sort(marking[:n])
+            case = as_case(view, codes, Moments.of(view.values[:, genes], codes), types.on(genes))
+            answer = self.cluster_networks[i % len(self.cluster_networks)](case)[-1][0]
             chances[:, [*listed, n_types]] += answer.exp().numpy()[codes] / len(cuts)
         return Names(chances, cuts[0])
 

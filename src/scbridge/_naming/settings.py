@@ -40,8 +40,8 @@ class NamingSettings:
         Clusters are separate if their means are this many standard deviations apart; the halves
         of an even continuum are 3.5 apart. A group of fewer cells joins the nearest one.
     failed_share
-        A transfer has failed if under this share is confident, and if for all but four times as
-        many "none of these" alone rules that out.
+        A transfer has failed if under this share is confident, and "none of these" is the
+        likeliest answer for most cells.
     shallow_share
         A cell with under this share of its batch's median depth is too shallow to be called novel.
     own_share
