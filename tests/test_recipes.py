@@ -69,7 +69,8 @@ def test_compare(monkeypatch):
     assert len(Path("links.bedpe").read_text().splitlines()) == 500
 
 
-def test_get_a_reference():
+def test_get_a_reference(monkeypatch):
+    monkeypatch.setattr(scbridge.datasets, "simulate", scbridge.datasets.simulate.func)
     found = run(recipes("get-a-reference.md"))
     assert np.mean(found["model"].predict() == found["mdata"]["atac"].obs["cell_type"]) > 0.9
     assert list(found["reference"].cell_types.index) == ["B", "CD4 T", "NK"]
@@ -212,7 +213,7 @@ def test_counting_and_scaling(data, briefly, monkeypatch):
     assert is_right(found["mdata"]["atac"])
     assert found["study"]["atac"].n_obs == 80
     fragments = write_fragments(Path("fragments.tsv.gz"), peaks)
-    fragments.write_text(fragments.read_text() * 8)
+    fragments.write_bytes(fragments.read_bytes() * 8)
     Path("barcodes.tsv").write_text("\n".join(peaks.obs_names))
     found = run(recipes("gene-activity.md"), peaks=data["peaks"], rna=data["rna"])
     assert list(found["mdata"]["atac"].obs_names) == list(peaks.obs_names)

@@ -1,14 +1,11 @@
 """Whole queries that differ from the reference in their mix of types, or hold a new state."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import sparse
 
 from scbridge import SCBRIDGE
-from scbridge.models.scbridge import NamingSettings
-from tests.helpers import CHEAP, GOOD, TYPES, accuracy, changed, fit, refused, results, train
+from tests.helpers import GOOD, TYPES, accuracy, changed, fit, refused, results
 
 
 def with_query(mdata, cells):
@@ -29,16 +26,12 @@ def test_a_query_of_a_few_cells_is_not_confident(mdata):
     assert "too few cells" in diagnostics["verdict"]
 
 
-@pytest.fixture
-def two_states(mdata, other_rna):
-    """A query in which half of the largest type has 40 genes raised, and those cells' rows."""
-    rows, counts = (
-        np.flatnonzero(other_rna.obs["cell_type"] == "Type 2")[::2],
-        other_rna.X.toarray(),
-    )
-    counts[rows, :40] += np.random.default_rng(0).poisson(3, (len(rows), 40))
-    other_rna.X = sparse.csr_matrix(counts)
-    return with_query(mdata, other_rna), rows
+def two_states(mdata, cells, n_genes, extra):
+    """Raise some genes in half of the largest type. Give the data, and those cells' rows."""
+    rows, counts = np.flatnonzero(cells.obs["cell_type"] == "Type 2")[::2], cells.X.toarray()
+    counts[rows, :n_genes] += np.random.default_rng(0).poisson(extra, (len(rows), n_genes))
+    cells.X = sparse.csr_matrix(counts)
+    return with_query(mdata, cells), rows
 
 
 def test_a_type_in_one_state_is_not_split(mdata, other_rna):
@@ -46,24 +39,22 @@ def test_a_type_in_one_state_is_not_split(mdata, other_rna):
     assert model.adata.uns["scbridge"]["diagnostics"]["rna2"]["split_types"].empty
 
 
-def test_a_new_state_of_a_type_is_not_confident(two_states):
-    mdata, rows = two_states
+def test_a_new_state_of_a_type_is_not_confident(mdata, other_rna):
+    mdata, rows = two_states(mdata, other_rna, 40, 3)
     confident = (results(fit(SCBRIDGE, mdata), "rna2")["status"] == "confident").to_numpy()
     assert confident[rows].mean() < 0.2
     assert np.delete(confident, rows).mean() > 0.8
 
 
-def test_a_state_that_novelty_misses_is_reported_as_a_split(two_states):
-    mdata, rows = two_states
-    blind = NamingSettings(max_novelty=1)
-    SCBRIDGE.setup_mudata(mdata)
-    model = train(SCBRIDGE(mdata, recipe=replace(CHEAP[SCBRIDGE, "default"], naming=blind)))
+def test_a_state_that_novelty_misses_is_reported_as_a_split(mdata, other_rna):
+    mdata, rows = two_states(mdata, other_rna, 10, 5)
+    fit(SCBRIDGE, mdata)
     diagnostics = mdata.uns["scbridge"]["diagnostics"]["rna2"]
     (split,) = diagnostics["split_types"].itertuples()
     assert (split.cell_type, split.cells) == ("Type 2", pytest.approx(len(rows), abs=3))
-    assert set(split.raised.split(", ")) <= set(mdata["rna2"].var_names[:40])
+    assert set(split.raised.split(", ")) <= set(mdata["rna2"].var_names[:10])
     assert "called 'Type 2' fall into clearly separate groups" in diagnostics["verdict"]
-    assert (results(model, "rna2")["status"].iloc[rows] == "confident").mean() < 0.2
+    assert diagnostics["grade"] == "caution"
 
 
 @pytest.mark.parametrize("modality", ["rna2", "atac"])

@@ -72,7 +72,7 @@ def _headed(header: pd.Series, body: pd.DataFrame, types: int, genes: int) -> pd
     """Read a table with a column of types and one of genes, which may run on to the right."""
     run_on = [genes, *takewhile(lambda i: not header[i], range(genes + 1, len(header)))]
     # A spreadsheet often names a type only in the first of its rows.
-    named = list(accumulate(body[types], lambda above, name: name or above))
+    named: list[str] = list(accumulate(body[types], lambda above, name: name or above))
     long = pd.DataFrame({"type": named, "gene": body[run_on].agg(",".join, axis=1), "sign": 1})
     if (signs := _sign_column(body.drop(columns=[types, genes]))) is not None:
         long["sign"] = _signs(body[signs])

@@ -37,11 +37,10 @@ def blood_labels(real_data, reference, *, only=None, without=None):
     return truth[keep], mdata["query"].obs["scbridge_label"]
 
 
-def test_a_sorted_sample_of_another_technology_gets_no_other_type(real_data):
-    """Alone, a type is hard to tell from a missing relative, so part of it may be Unknown."""
+def test_a_sorted_sample_of_another_technology_keeps_its_type(real_data):
     _, labels = blood_labels(real_data, "teaseq_granja/rna.h5ad", only="B")
     assert labels.isin(["B", "Unknown"]).mean() > 0.95
-    assert (labels == "B").mean() > 0.5
+    assert (labels == "B").mean() > 0.8
 
 
 def test_b_cells_that_the_reference_lacks_are_unknown(real_data):
