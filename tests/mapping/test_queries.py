@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from anndata import AnnData
 from scipy import sparse
 
 from scbridge import SCBRIDGE
+from scbridge._formats.bundle import bundle
 from tests.helpers import GOOD, TYPES, accuracy, changed, fit, refused, results
 
 
@@ -72,3 +74,20 @@ def test_genes_that_do_not_vary_are_refused(mdata, other_rna):
     mdata["rna"].X = sparse.csr_matrix(silent)
     with refused("Only 0 genes vary both in modality 'rna2'"):
         fit(SCBRIDGE, with_query(mdata, other_rna[:, :100]))
+
+
+def test_more_types_than_clusters_can_be_confident():
+    rng = np.random.default_rng(0)
+    rates = np.exp(rng.normal(0, 2, (120, 600)) * (rng.random((120, 600)) < 0.1))
+
+    def cells(each):
+        types = np.repeat(np.arange(120), each)
+        adata = AnnData(sparse.csr_matrix(rng.poisson(rates[types]), dtype="f4"))
+        adata.obs["cell_type"] = [f"Type {k}" for k in types]
+        adata.var_names = "Gene" + adata.var_names
+        adata.obs_names = f"{each}_" + adata.obs_names
+        return adata
+
+    model = fit(SCBRIDGE, bundle({"rna": cells(8), "rna2": cells(6)}))
+    assert accuracy(model, "rna2") > GOOD
+    assert np.mean(results(model, "rna2")["status"] == "confident") > 0.5

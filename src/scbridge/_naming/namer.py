@@ -193,8 +193,14 @@ class Namer:
         """Give each cell its own answer. It draws on other cells' `hints`, never on its own.
 
         The network fits classifiers to the very cells that they judge, and so grows too sure on
-        real data. The clusters' answer therefore keeps half of the say, until hints outvote it.
+        real data. The cluster therefore keeps half of the say, which it shares among its types if
+        there are more of those than clusters. In a cluster's answer, each hint speaks for one cell.
         """
         answer = self.cell_network(as_cells(view, types, names, hints))[-1].exp().numpy()
-        say = 1 / (2 + np.bincount(names.clusters, hints.sum(axis=1)))[names.clusters, None]
-        return replace(names, chances=(say * names.chances + (1 - say) * answer).astype("f4"))
+        found = Moments.of(hints, names.clusters)
+        sizes = found.sizes[names.clusters, None]
+        told = (found.means[names.clusters] * sizes - hints).clip(0) / sizes
+        coarse = told + (1 - told.sum(axis=1, keepdims=True)) * names.chances
+        n_types = 1 / np.square(answer.mean(axis=0)).sum()
+        say = 1 / (1 + max(n_types / len(found.sizes), 1))
+        return replace(names, chances=(say * coarse + (1 - say) * answer).astype("f4"))
