@@ -194,7 +194,7 @@ class Namer:
 
         The network fits classifiers to the very cells that they judge, and so grows too sure on
         real data. The cluster therefore keeps half of the say, which it shares among its types if
-        there are more of those than clusters. In a cluster's answer, each hint speaks for one cell.
+        there are more of those than clusters. In its answer, each hint speaks for one cell.
         """
         answer = self.cell_network(as_cells(view, types, names, hints))[-1].exp().numpy()
         found = Moments.of(hints, names.clusters)
