@@ -78,6 +78,9 @@ def tasks(pair: Callable[[str], Task]) -> dict[str, Callable[[], Task]]:
         "snare, a tenth of the pairs": partial(read, "snare", kept=0.1),
         "snare, pairs of two types": partial(read, "snare", _two_types),
         "snare, 6% of the RNA's counts": partial(read, "snare", _thin_rna),
+        "snare, without the other study": partial(
+            read, "snare", lambda task: _unbridged(_other_study(task))
+        ),
         "snare, bridged by another study": partial(read, "snare", _other_study),
         "snare, paired nuclei by RNA alone": partial(read, "snare", _rna_alone),
         "snare, paired nuclei": partial(read, "snare", _paired_nuclei),

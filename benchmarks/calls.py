@@ -48,8 +48,8 @@ def _command(line: str) -> Callable[[], None]:
 
 
 def _opened() -> Any:
-    names = ("rna", "atac", "peaks")
-    mdata = bundle({name: ad.read_h5ad(f"{name}.h5ad", backed="r") for name in names})
+    files = {"rna": "rna", "atac": "atac", "atac_peaks": "peaks"}  # as the command names them
+    mdata = bundle({k: ad.read_h5ad(f"{file}.h5ad", backed="r") for k, file in files.items()})
     obs = mdata["atac"].obs
     obs["sample"] = np.arange(len(obs)) % 8
     obs["condition"] = obs["sample"] < 4

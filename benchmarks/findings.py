@@ -110,20 +110,23 @@ def peaks(task: Task, mdata: MuData) -> Rows:
     )
 
 
-def links() -> Rows:
-    """Link half of snare's nuclei with their pairing hidden, and then with their own RNA."""
-    task = task_named(SNARE)
-    asked = _halves(task, 0)
+def _shared_links(task: Task, seed: int) -> float:
+    asked = _halves(task, seed)
     half = vary.query_cells(vary.reference_cells(task, ~asked), asked)
     rna = task.reference[asked].copy()
     rna.obs = half.query.obs[[]]
     paired = replace(half, others={"rna": rna}, setup={"paired": {"query": "rna"}})
-    genes = data_folder() / "formats/genes/mm10.tsv.gz"
-    annotation = io.read_annotation(genes)
+    annotation = io.read_annotation(data_folder() / "formats/genes/mm10.tsv.gz")
     annotation["name"] = annotation["name"].str.upper()
-    tables = [models.train(SCBRIDGE, t, 0).link_peaks(annotation) for t in (half, paired)]
+    tables = [models.train(SCBRIDGE, t, seed).link_peaks(annotation) for t in (half, paired)]
     hidden, true = (set(table["peak"][:500] + table["gene"][:500]) for table in tables)
-    yield "Top 500 links that the true pairs also give", f"{len(hidden & true) / 500:.0%}"
+    return len(hidden & true) / 500
+
+
+def links() -> Rows:
+    """Link half of snare's nuclei with their pairing hidden, and then with their own RNA."""
+    shares = ", ".join(f"{_shared_links(task_named(SNARE), seed):.0%}" for seed in range(3))
+    yield "Top 500 links that the true pairs also give, in three random halves", shares
 
 
 def main() -> None:

@@ -27,6 +27,8 @@ def refitted(inputs, start: np.ndarray, reliability: np.ndarray, anchor: float) 
     chances, folds = start, np.arange(len(start)) % 3
     for share in SHARES:
         calls, found = chances.argmax(axis=1), np.zeros_like(start)
+        if len(np.unique(calls)) == 1:  # the largest type has swallowed the rest
+            break
         sure = reliability * chances.max(axis=1)
         selected = select_per_class(sure, calls, np.ones(len(calls), bool), share)
         for fold in range(3):

@@ -37,7 +37,7 @@ def number(value: float, digits: int = 2) -> str:
 
 def write_table(name: str, table: pd.DataFrame) -> None:
     """Write a table, with its index, as a Markdown fragment of the docs."""
-    cells = table.reset_index().fillna("–").astype(str)
+    cells = table.reset_index().map(lambda value: "–" if pd.isna(value) else str(value))
     rows = [list(cells.columns), ["---"] * cells.shape[1], *cells.to_numpy().tolist()]
     with staged_file(DOCS / f"{name}.md") as scratch:
         scratch.write_text("".join(f"| {' | '.join(row)} |\n" for row in rows), encoding="utf-8")

@@ -37,7 +37,7 @@ def _peaks(query: Mapped) -> tuple[sparse.csr_matrix, list[str]]:
 def _by_peaks(query: Mapped, bridge: Mapped, pairs: Pairs, seed: int) -> np.ndarray | None:
     """Name a query against the peaks of another study's nuclei, with the types of their RNA.
 
-    Where it matches none of the bridge's types, the answer from its genes stands.
+    The answer from its genes keeps half of the say, and stands where the bridge has no match.
     """
     (values, ours), (known, theirs) = _peaks(query), _peaks(bridge)
     kinds, labels = np.unique(pairs.calls[pairs.sure], return_inverse=True)
@@ -65,7 +65,9 @@ def _by_peaks(query: Mapped, bridge: Mapped, pairs: Pairs, seed: int) -> np.ndar
     held = own[:, kinds].sum(axis=1, keepdims=True)
     chances = own.copy()
     chances[:, kinds] = held * named[:, :-1] + named[:, -1:] * own[:, kinds]
-    return chances / (chances.sum(axis=1, keepdims=True) + TINY)
+    # Its confident nuclei are no fair sample of the types, so it has no say on their shares.
+    chances *= own.mean(axis=0) / (chances.mean(axis=0) + TINY)
+    return (own + chances / (chances.sum(axis=1, keepdims=True) + TINY)) / 2
 
 
 def teach(queries: list[Mapped], pairs: dict[int, Pairs], seed: int) -> dict[int, Mapped]:
