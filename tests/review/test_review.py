@@ -192,3 +192,14 @@ def test_plots_by_group(model, mdata):
     assert [t.get_text()[:2] for t in panel.get_yticklabels()] == [f"{n}:" for n in "12345"]
     _, panel = pl.markers(mdata, genes=["Gene1", "Gene2"], groupby="sample", show=False)
     assert [t.get_text() for t in panel.get_yticklabels()] == ["a (450)", "b (150)"]
+
+
+def test_the_rival_is_the_next_likeliest_type_though_no_cell_is_called_so(mdata):
+    mdata, group = mdata.copy(), group_of(mdata, "Type 1")
+    obs, types = mdata["atac"].obs, list(mdata.uns["scbridge"]["classes"])
+    rows = np.flatnonzero(obs["scbridge_group"] == group)
+    chances = pd.Series({"Type 1": 0.5, "Type 2": 0.1, "Type 3": 0.4, "Type 4": 0})
+    mdata["atac"].obsm["scbridge_probabilities"][rows] = chances[types]
+    obs.loc[obs.index[rows], "scbridge_status"] = "ambiguous"
+    obs.loc[obs.index[rows[:5]], "scbridge_label"] = "Type 2"
+    assert tl.label_groups(mdata).loc[group, "doubt"] == "cannot be told from Type 3"

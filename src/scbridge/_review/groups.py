@@ -88,7 +88,7 @@ class Review:
         return Evidence(kept, moments, mixes, 1 - self.votes["novelty"].clip(0, 1).to_numpy())
 
     def sides(self, name: str) -> tuple[int | None, int]:
-        """Give the type that a group is taken for, or None if it is novel, and its runner-up."""
+        """Give the type that a group is taken for, or None if it is novel, and its rival."""
         row, order = self.votes.loc[name], np.argsort(-self.mixes[self.names.index(name)])
         label = row["label"] if self.is_named[name] else self.model_labels[name]
         if label in self.types:
@@ -97,8 +97,6 @@ class Review:
             return None, order[0]
         else:  # a coarser label
             first = order[0]
-        if row["runner_up"] in self.types and row["runner_up"] != self.types[first]:
-            return first, self.types.index(row["runner_up"])
         return first, order[int(order[0] == first)]
 
     def explain(self, group: object, versus: str | None) -> pd.DataFrame:
@@ -135,23 +133,27 @@ class Review:
             found |= {"genes_for": weights * is_ours, "genes_against": -weights * ~is_ours}
         return {side: list(evidence.genes[top_genes(x, N_GENES)]) for side, x in found.items()}
 
+    def _is_shallow(self, name: str) -> bool:
+        return bool((self.cells[name]["status"] == "low_quality").mean() > 0.5)
+
     @cached_property
     def splits(self) -> Mapping[str, str]:
         """For each group that lies apart from a surer group with its label, that group."""
         rivals = self.votes.assign(label=self.model_labels)
         rivals = rivals[(rivals["cells"] >= _SPLIT_CELLS) & self.is_own]
         rivals = rivals[rivals["label"].isin(self.types)]
+        rivals = rivals.drop([*filter(self._is_shallow, rivals.index)])
         main = rivals.groupby("label")["confidence"].transform("idxmax")
         return dict(main[main != main.index])
 
     def doubt(self, name: str) -> str:
         """Say why a group needs a look, and what it may be. One that the user named needs none."""
-        row, cells, (first, second) = self.votes.loc[name], self.cells[name], self.sides(name)
+        row, (first, second) = self.votes.loc[name], self.sides(name)
         rival, group = self.types[second], self.names.index(name)
         rival = self.results.renamed_types.get(rival, rival)
         if self.is_named[name]:
             return ""
-        if (cells["status"] == "low_quality").mean() > 0.5:
+        if self._is_shallow(name):
             return "has too few counts to tell"
         if self.model_labels[name] == UNKNOWN:
             probable = row["confidence"] >= _PROBABLE

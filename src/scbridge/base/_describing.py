@@ -66,9 +66,9 @@ class DescriptionMixin(PredictionMixin):
         group
             A value of `groupby`, such as ``"3"``.
         versus
-            The type to weigh its label against. By default it is the runner-up or, for an unknown
-            or newly named group, the nearest type. Its own label gives the genes that set it
-            apart.
+            The type to weigh its label against. By default it is the next likeliest or, for an
+            unknown or newly named group, the nearest type. Its own label gives the genes that set
+            it apart.
         groupby
             A column of the query, such as ``"leiden"``. By default it is ``"scbridge_group"``.
         query

@@ -21,6 +21,8 @@ def test_blood_atac(real_data, only, least):
     SCBRIDGE.setup_mudata(mdata)
     SCBRIDGE(mdata).train(enable_progress_bar=False)
     assert metrics.accuracy(truth[keep], mdata["atac"].obs["scbridge_label"]) > least
+    if only is None:  # Its group of shallow cells is no second kind of monocyte.
+        assert mdata.uns["scbridge"]["diagnostics"]["atac"]["split_types"].empty
 
 
 def blood_labels(real_data, reference, *, only=None, without=None):
