@@ -9,9 +9,10 @@ from scipy import sparse
 
 from scbridge import SCBRIDGE
 from scbridge._data.assays import guess_assay
-from scbridge._data.layout import Options, plan_layout, plan_reference
 from scbridge._data.log import log_choices
 from scbridge._data.manager import Manager
+from scbridge._data.options import Options
+from scbridge._data.planning import plan_layout, plan_reference
 from scbridge._data.sampling import sample_query
 from scbridge._formats.bundle import bundle
 from scbridge.datasets import simulate

@@ -14,7 +14,6 @@ from anndata import AnnData
 from mudata import MuData
 
 from scbridge._checks import InputError, at_least
-from scbridge._data.layout import find_new_queries, plan_new_queries
 from scbridge._data.manager import (
     Manager,
     as_new_sample,
@@ -23,6 +22,7 @@ from scbridge._data.manager import (
     share_record,
 )
 from scbridge._data.options import Options
+from scbridge._data.planning import find_new_queries, plan_new_queries
 from scbridge._saved.file import read_run
 from scbridge._tensors import Weights
 from scbridge.base import _scoring, _storage, _training, _writing

@@ -15,10 +15,11 @@ from scbridge._data import logger
 from scbridge._data.columns import as_text, renamed, unlabelled_names
 from scbridge._data.genes import Genes, are_mitochondrial, feature_names
 from scbridge._data.labels import find_labels
-from scbridge._data.layout import Layout, Source, plan_reference
+from scbridge._data.layout import Layout, Source
 from scbridge._data.log import log_choices
 from scbridge._data.manager import Manager, as_mudata
 from scbridge._data.options import Options
+from scbridge._data.planning import plan_reference
 from scbridge._data.roles import find_references
 from scbridge._files import saved_file, staged_file
 from scbridge._formats.bundle import bundle

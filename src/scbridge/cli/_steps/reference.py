@@ -15,7 +15,7 @@ from scbridge._data.assays import require_assay
 from scbridge._data.columns import unlabelled_names
 from scbridge._data.genes import Genes
 from scbridge._data.labels import find_labels
-from scbridge._data.layout import _gene_bodies
+from scbridge._data.planning import gene_bodies
 from scbridge._data.roles import find_references
 from scbridge._formats.bundle import bundle
 from scbridge._matrices.matrix import Matrix, find_matrix
@@ -59,7 +59,7 @@ class Reference:
 
     def gene_bodies(self) -> pd.DataFrame | None:
         """Give the gene coordinates in its `var`, if any."""
-        return _gene_bodies(self._matrix)
+        return gene_bodies(self._matrix)
 
     def check_annotation(self, annotation: Any, query: str, orthologs: str | None) -> None:
         """Refuse an annotation that lacks its genes, before fragments are counted on them."""
