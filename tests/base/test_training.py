@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch import Callback
 
 from scbridge._data import reader
+from scbridge._data.rows import stratified_sample
 from tests.helpers import (
     GOOD,
     TYPES,
@@ -175,7 +176,7 @@ def test_more_cells_than_max_cells(cls, tissue, monkeypatch):
 
 def test_sampling_keeps_every_group():
     groups = np.repeat([0, 1, 2], [130_000, 500, 1])
-    rows = reader.stratified_sample(groups, 2001, np.random.default_rng(0))
+    rows = stratified_sample(groups, 2001, np.random.default_rng(0))
     assert list(np.bincount(groups[rows])) == [1500, 500, 1]
     assert (np.diff(rows) > 0).all()
 
