@@ -15,6 +15,7 @@ HEADINGS = {
     "confident_wrong": "Confident, wrong",
     "known_unknown": "Known Unknown",
     "novel_unknown": "Novel Unknown",
+    "whole_type_wrong": "A whole type confident, wrong",
     "failed": "Failed",
     "mixing": "Mixing",
     "structure": "Structure kept",
@@ -57,7 +58,7 @@ def write_suite() -> None:
     runs = pd.read_csv(RESULTS / "suite.csv").dropna(subset="brier")
     runs["group"] = runs["task"].map(GROUP_OF)
     runs["query"] = (
-        runs["task"].str.contains("→.*(?:ATAC|ChIP)").map({True: "ATAC", False: "Other"})
+        runs["task"].str.contains("→.*(?:ATAC|ChIP)").map({True: "Chromatin", False: "Other"})
     )
     methods = [*COMPARED, *sorted(set(runs["method"]) - set(COMPARED))]
     orders = {
@@ -76,10 +77,13 @@ def write_suite() -> None:
         return whole & runs["group"].isin(groups)
 
     _write_means("core", runs[compared & of("core")], ["method"], TRUST + NOVELTY)
-    _write_means("assays", runs[compared & of("core")], ["query", "method"], TRUST)
+    of_cells = of("core") & ~runs["task"].str.contains("profiles")
+    _write_means("assays", runs[compared & of_cells], ["query", "method"], TRUST)
     _write_means("groups", runs[ours & of("Hao", "further")], ["group"], TRUST + NOVELTY)
     _write_means("variations", runs[ours & core & ~whole], ["variation"], TRUST + NOVELTY)
-    _write_means("tasks", runs[ours & of("core", "Hao")], ["task"], TRUST + NOVELTY)
+    _write_means(
+        "tasks", runs[ours & of("core")], ["task"], [*TRUST, *NOVELTY, "whole_type_wrong"]
+    )
     _write_means("wrong_tissue", runs[ours & of("wrong tissue")], ["task"], [TRUST[-1], "failed"])
     shares = ["share_coverage", "share_error", "count_error"]
     _write_means("shares", runs[ours & of("core", "further")], ["query"], shares)
