@@ -48,6 +48,8 @@ def _write_means(name: str, runs: pd.DataFrame, by: list[str], scores: list[str]
     """Average over the seeds of each task, and then over the tasks."""
     of_tasks = runs.groupby(list({*by, "task"}), observed=True)[scores].mean()
     table = of_tasks.groupby(by, observed=True).mean().map(number, digits=3)
+    if "seconds" in table:
+        table["seconds"] = table["seconds"].astype(float).map("{:.0f}".format)
     if "task" not in by:
         table.insert(0, "Tasks", of_tasks.groupby(by, observed=True).size())
     write_table(name, table.rename(columns=HEADINGS).rename_axis([*map(str.capitalize, by)]))
