@@ -52,6 +52,14 @@ def one_hot(codes: np.ndarray, n: int) -> np.ndarray:
     return (codes[:, None] == np.arange(n)).astype(np.float32)
 
 
+def averaging(codes: np.ndarray, n: int = 0) -> sparse.csr_matrix:
+    """Give groups × cells weights that take each group's mean. A negative code is in none."""
+    cells = np.flatnonzero(codes >= 0)
+    sizes = np.bincount(codes[cells], minlength=n)
+    shares = (1 / sizes[codes[cells]]).astype(np.float32)
+    return sparse.csr_matrix((shares, (codes[cells], cells)), (len(sizes), len(codes)))
+
+
 def ridge(predictors: np.ndarray, targets: np.ndarray, penalty: float = 1e-6) -> np.ndarray:
     """Regress without an intercept; `penalty` is relative to the predictors' mean square."""
     gram = (predictors.T @ predictors).astype(np.float64)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from scbridge._linalg import TINY, squared
+from scbridge._linalg import TINY, averaging, squared
 
 
 def column_moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -32,10 +32,8 @@ class Moments:
     @classmethod
     def of(cls, values: Any, codes: np.ndarray, n_groups: int = 0) -> "Moments":
         """Summarise sparse or dense values. A cell with a negative code is in no group."""
-        cells = np.flatnonzero(codes >= 0)
-        sizes = np.bincount(codes[cells], minlength=n_groups)
-        shares = (1 / sizes[codes[cells]]).astype(np.float32)
-        average = sparse.csr_matrix((shares, (codes[cells], cells)), (len(sizes), len(codes)))
+        average = averaging(codes, n_groups)
+        sizes = np.diff(average.indptr).astype(int)
         means, squares = average @ values, average @ squared(values)
         if sparse.issparse(values):
             means, squares = means.toarray(), squares.toarray()

@@ -6,6 +6,11 @@ import pandas as pd
 CHUNK_CELLS = 5_000
 
 
+def chunks(n: int) -> list[slice]:
+    """Cut `n` rows into those that are read at a time."""
+    return [slice(start, start + CHUNK_CELLS) for start in range(0, n, CHUNK_CELLS)]
+
+
 def stratified_sample(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Choose sorted rows, up to the same number from each group and `size` in all."""
     if len(groups) <= size:

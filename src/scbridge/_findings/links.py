@@ -10,7 +10,7 @@ from sklearn.cluster import KMeans
 from scbridge._checks import InputError, show
 from scbridge._findings.peaks import Peaks
 from scbridge._formats.annotation import Annotation
-from scbridge._linalg import TINY, unit_rows
+from scbridge._linalg import TINY, averaging, unit_rows
 from scbridge.pp._gene_windows import gene_windows
 from scbridge.pp._intervals import check_chromosomes, chromosome_key, overlap_matrix
 from scbridge.pp._peak_checks import check_genome_build
@@ -33,8 +33,7 @@ class LikeCells:
     @property
     def members(self) -> sparse.csr_matrix:
         """The groups × rows weights that take each group's mean."""
-        shares = 1 / np.bincount(self.codes)[self.codes]
-        return sparse.csr_matrix((shares, (self.codes, np.arange(len(self.rows)))), dtype="f4")
+        return averaging(self.codes)
 
 
 def like_cells(structure: np.ndarray, usable: np.ndarray) -> LikeCells:

@@ -11,7 +11,7 @@ from scbridge._checks import InputError
 from scbridge._data.assays import holds_peaks
 from scbridge._data.genes import feature_names
 from scbridge._data.roles import peak_rows
-from scbridge._data.rows import CHUNK_CELLS
+from scbridge._data.rows import chunks
 from scbridge._matrices.matrix import Matrix, find_matrix, layer_names
 from scbridge._results import Results
 from scbridge.pp._intervals import parse_intervals
@@ -57,8 +57,8 @@ class Peaks:
     def sums(self, codes: np.ndarray, n_groups: int) -> sparse.csr_matrix:
         """Give groups × peaks sums. A cell with a negative code is in no group."""
         cells, total = np.flatnonzero(codes >= 0), sparse.csr_matrix((n_groups, len(self.names)))
-        for start in range(0, len(cells), CHUNK_CELLS):
-            part = cells[start : start + CHUNK_CELLS]
+        for chunk in chunks(len(cells)):
+            part = cells[chunk]
             entries = np.ones(len(part), np.float32), (codes[part], np.arange(len(part)))
             members = sparse.csr_matrix(entries, (n_groups, len(part)))
             total = total.astype(np.float32) + members @ self.matrix.rows(self.rows[part])

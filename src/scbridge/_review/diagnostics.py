@@ -14,8 +14,7 @@ _LARGE = 0.05
 
 def group_tables(review: Review) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give the markers of the novel groups, and the split types."""
-    evidence, novel = review.evidence, []
-    assert evidence is not None
+    evidence, novel = review.required_evidence(), []
     genes, sizes = evidence.genes, review.votes["cells"]
     for group, name in enumerate(review.names):
         for title in review.cells[name]["novel_group"].dropna().unique():

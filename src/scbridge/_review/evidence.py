@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._data.genes import GeneMap, feature_names
-from scbridge._data.rows import CHUNK_CELLS, stratified_sample
+from scbridge._data.rows import chunks, stratified_sample
 from scbridge._linalg import TINY, log_normalize
 from scbridge._matrices.matrix import find_matrix, layer_names
 from scbridge._moments import Moments
@@ -32,8 +32,8 @@ def read_moments(results: Results, query: str, codes: np.ndarray) -> Moments | N
     rows = np.flatnonzero(codes >= 0)
     rows = rows[stratified_sample(codes[rows], _CELLS, np.random.default_rng(0))]
     parts = []
-    for part in np.array_split(rows, -(-len(rows) // CHUNK_CELLS)):
-        values = matrix.rows(part)
+    for part in chunks(len(rows)):
+        values = matrix.rows(rows[part])
         totals, values = np.asarray(values.sum(axis=1)).ravel(), values @ to_genes
         if matrix.kind != "logged":
             values = log_normalize(values, totals, kept["target"])

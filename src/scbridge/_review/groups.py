@@ -87,6 +87,15 @@ class Review:
         mixes = self.mixes / self.mixes.sum(axis=1, keepdims=True)
         return Evidence(kept, moments, mixes, 1 - self.votes["novelty"].clip(0, 1).to_numpy())
 
+    def required_evidence(self) -> Evidence:
+        """Give the groups' genes, or say why there are none."""
+        if self.evidence is None:
+            raise InputError(
+                f"These results hold no genes for {self.groupby!r}. Use the MuData with the "
+                "query's counts, and train again if an earlier release wrote them."
+            )
+        return self.evidence
+
     def sides(self, name: str) -> tuple[int | None, int]:
         """Give the type that a group is taken for, or None if it is novel, and its rival."""
         row, order = self.votes.loc[name], np.argsort(-self.mixes[self.names.index(name)])
@@ -107,21 +116,16 @@ class Review:
         first, second = self.sides(name)
         if versus is not None and versus not in self.types:
             raise InputError(f"`versus` is {versus!r}. Choose from {show(self.types, 12)}.")
-        if self.evidence is None:
-            raise InputError(
-                f"These results hold no genes for {self.groupby!r}. Use the MuData with the "
-                "query's counts, and train again if an earlier release wrote them."
-            )
         second = second if versus is None else self.types.index(versus)
         first = None if first == second else first
-        table = self.evidence.table(self.names.index(name), first, second)
+        table = self.required_evidence().table(self.names.index(name), first, second)
         label = self.votes.loc[name, "label"] if first is None else self.types[first]
         label = "its own type" if label == self.types[second] else label
         table.attrs = {"group": name, "label": label, "versus": self.types[second]}
         return table
 
     def genes(self, name: str) -> dict[str, list[str]]:
-        """List the markers that a group shows of its label and of the runner-up, and its own."""
+        """List the markers that a group shows of its label and of its rival, and its own."""
         if (evidence := self.evidence) is None:
             return {"genes_for": [], "genes_against": [], "own_genes": []}
         group, (first, second) = self.names.index(name), self.sides(name)

@@ -78,6 +78,10 @@ class Renaming:
             {*self.types.values(), *(n for x in self.given.values() for n in x)} - {""}
         )
 
+    def cleared(self) -> "Renaming":
+        """Give the same cells with no names."""
+        return Renaming({name: np.full(len(x), "") for name, x in self.given.items()}, {})
+
     def name_groups(
         self, results: Results, query: str, groups: np.ndarray, names: Mapping[str, str]
     ) -> None:

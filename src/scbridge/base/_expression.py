@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from scbridge._checks import InputError, show
 from scbridge._data.genes import Genes, feature_names
 from scbridge._data.reader import Reader
-from scbridge._data.rows import CHUNK_CELLS
+from scbridge._data.rows import chunks
 from scbridge._linalg import log_normalize
 
 N_NEIGHBOURS = 50
@@ -39,7 +39,7 @@ def neighbour_weights(anchors: np.ndarray, embedding: np.ndarray, k: int) -> spa
 def pooled_profiles(reader: Reader, rows: np.ndarray, weights: sparse.spmatrix) -> pd.DataFrame:
     """Give groups × genes sums of the log-normalised `rows`, under groups × rows `weights`."""
     (every, to_genes), weights = _own_genes(reader), sparse.csc_matrix(weights)
-    parts = (slice(start, start + CHUNK_CELLS) for start in range(0, len(rows), CHUNK_CELLS))
+    parts = chunks(len(rows))
     sums = sum((weights[:, p] @ _normalised(reader, rows[p], to_genes)).toarray() for p in parts)
     return pd.DataFrame(sums, columns=every.names)
 
@@ -69,8 +69,7 @@ def neighbour_profiles(
         )
     values = _normalised(reader, rows, to_genes[:, every.alias_genes[found]])
     profiles = np.empty((len(embedding), len(wanted)), dtype=np.float32)
-    for start in range(0, len(embedding), CHUNK_CELLS):
-        part = slice(start, start + CHUNK_CELLS)
+    for part in chunks(len(embedding)):
         profiles[part] = (
             neighbour_weights(anchors, embedding[part], n_neighbors) @ values
         ).toarray()

@@ -125,7 +125,7 @@ def _taken_off(mdata: MuData, key: str) -> Renaming | None:
     if ResultKeys(key).column(MODEL_LABEL) not in list(_record(mdata, key).get("columns", ())):
         return None
     renaming = Renaming.of(results := Results(mdata, key))
-    Renaming({name: np.full(len(x), "") for name, x in renaming.given.items()}, {}).write(results)
+    renaming.cleared().write(results)
     return renaming
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from scbridge._checks import InputError, at_least
+from scbridge._checks import at_least
 from scbridge._results import Data, Results
 from scbridge._review.groups import Review
 from scbridge.pl._colors import GREY, REFERENCE_COLOR, STATUS_COLORS
@@ -69,11 +69,7 @@ def explain(
 
 def group_markers(review: Review, n_genes: int | None, ax: Panels) -> list[Axes]:
     """Draw the genes that each group raises most over the others."""
-    if (evidence := review.evidence) is None:
-        raise InputError(
-            f"These results hold no genes for {review.groupby!r}. Use the MuData with the query's "
-            "counts, and train again if an earlier release wrote them."
-        )
+    evidence = review.required_evidence()
     n_genes = n_genes or int(np.clip(_USUAL_COLUMNS // len(review.names), 1, 5))
     effects = [evidence.groups.effects(group) for group in range(len(review.names))]
     top = pd.unique(np.argsort(-np.array(effects), axis=1)[:, :n_genes].ravel())

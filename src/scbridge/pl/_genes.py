@@ -13,7 +13,7 @@ from scipy import sparse
 
 from scbridge._checks import InputError, show
 from scbridge._data.genes import namings
-from scbridge._data.rows import CHUNK_CELLS
+from scbridge._data.rows import chunks
 from scbridge._formats.markers import read_markers
 from scbridge._matrices.matrix import find_matrix, layer_names
 from scbridge._results import Results
@@ -94,8 +94,7 @@ class Expression:
         entries = np.ones(sizes.sum(), np.float32), np.concatenate(found), [0, *sizes.cumsum()]
         select = sparse.csc_matrix(entries, (len(matrix.var), len(genes))).tocsr()
         values = np.empty((len(rows), len(genes)), dtype=np.float32)
-        for start in range(0, len(rows), CHUNK_CELLS):
-            part = slice(start, start + CHUNK_CELLS)
+        for part in chunks(len(rows)):
             block = matrix.rows(rows[part])
             values[part] = (block @ select).toarray()
             if matrix.kind != "logged":

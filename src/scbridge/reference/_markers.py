@@ -59,7 +59,7 @@ def with_queries_genes(
                 f"The types {show(layout.classes.finest)} are genes, so the table seems to have a "
                 "row for each type. Head its first column 'cell_type'."
             )
-        if markers.isin(table["reference"]).mean() < _MIN_FOUND:
+        if found.mean() < _MIN_FOUND:
             raise InputError(
                 f"Modality {name!r} has almost none of the markers ({show(markers[:4])}); its "
                 f"genes are like {show(own[:3])}. Name them alike, check that the table lists "

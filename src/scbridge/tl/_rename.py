@@ -163,7 +163,7 @@ def rename(
             cells = np.full(results.mdata[name].n_obs, "", dtype=object)
             renaming.name_groups(results, name, cells, {"": ""})
         if query is None or len(results.queries) == 1:
-            renaming = Renaming({n: np.full(len(x), "") for n, x in renaming.given.items()}, {})
+            renaming = renaming.cleared()
     elif groupby == label:
         renaming.name_types(results, _as_mapping(_rows(names, groupby)))
     else:
