@@ -15,7 +15,9 @@ COUNTS = pd.DataFrame(
 
 
 @pytest.mark.parametrize("name", ["seurat4", "sce", "split"])
-def test_counts_and_columns(name):
+@pytest.mark.parametrize("long", [8, 10**6], ids=["through the disk", "in memory"])
+def test_counts_and_columns(name, long, monkeypatch):
+    monkeypatch.setattr("scbridge._formats.r_stream._LONG", long)
     adata = io.read(FOLDER / f"{name}.rds")
     pd.testing.assert_frame_equal(adata.to_df(), COUNTS.iloc[:, int(name == "split") :])
     found = adata.obs[["cell_type", "age", "note"]].astype(object).where(lambda t: t.notna(), None)

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from scipy import sparse
 
 from scbridge import InputError
+from scbridge.pp import gene_activity
 from scbridge.pp._peak_checks import check_genome_build, check_not_outer_join
 
 
@@ -38,12 +40,30 @@ def test_another_build_is_refused_even_if_some_chromosomes_agree():
         intervals(DISTAL[:100], 500),
         intervals([at for at in DISTAL if abs(STARTS - at).min() > 2000], 500),
         intervals(np.arange(0, 10**8, 500), 500),
-        intervals(np.unique(DISTAL // 5000 * 5000), 5000),
+        intervals(np.unique(PEAKS // 5000 * 5000), 5000),
+        intervals(np.unique(DISTAL // 20_000 * 20_000), 20_000),
     ],
-    ids=["all", "subset", "few", "distal", "every tile", "some bins"],
+    ids=["all", "subset", "few", "distal", "every tile", "some bins", "wide bins"],
 )
 def test_the_right_build_passes(opened):
     assert not refused(opened, STARTS)
+
+
+@pytest.mark.parametrize("width", [500, 5000])
+def test_tiles_are_judged_by_those_that_are_open(width):
+    starts = np.arange(0, 10**8 // 2, width)
+    rates = np.where(np.isin(starts, PEAKS[:2000] // width * width), 0.5, 0.02)
+    seen = sparse.csr_matrix(np.random.default_rng(0).random((40, len(starts))) < rates)
+    names = [f"chr1:{start}-{start + width}" for start in starts]
+    tiles = AnnData(seen.astype("f4"), var=pd.DataFrame(index=names))
+
+    def genes(at):
+        table = intervals(at[at < starts[-1]], 3000).assign(chrom="chr1", strand="+")
+        return table.assign(name=[f"Gene{i}" for i in table.index])
+
+    assert gene_activity(tiles, genes(STARTS - 250)).n_vars > 900
+    with pytest.raises(InputError, match="another genome build"):
+        gene_activity(tiles, genes(STARTS + 61_000))
 
 
 def counts(seed, peaks=300):

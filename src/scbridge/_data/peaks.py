@@ -45,16 +45,17 @@ def _as_map(names: pd.Index, links: sparse.csr_matrix) -> GeneMap:
 
 
 def map_to_genes(
-    names: pd.Index, name: str, genes: Genes, annotation: Any, orthologs: Any
+    matrix: Matrix, scale: str, genes: Genes, annotation: Any, orthologs: Any
 ) -> GeneMap:
     """Map peaks to the model's genes, through the genes of an annotation."""
+    names, name = peak_names(matrix, scale), matrix.modality
     if annotation is None:
         raise InputError(
             f"Modality {name!r} holds peaks such as {show(names[:1])}, where genes are needed. "
             "Pass gene coordinates (GTF, GFF3 or BED) as `annotation`, or make gene activities "
             "with `scbridge.pp.gene_activity`."
         )
-    links, var = peak_gene_matrix(names, annotation)
+    links, var = peak_gene_matrix(names, annotation, matrix.probe())
     matched = genes.match(var, name, orthologs)
     to_genes = matched.matrix(feature_names(var, name, matched.column), len(genes.names))
     return _as_map(names, links @ to_genes)

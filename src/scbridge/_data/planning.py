@@ -122,7 +122,7 @@ def _query(
     elif of_peaks:
         annotation = options.get("annotation", name)
         annotation = bodies if annotation is None else annotation
-        gene_map = map_to_genes(peak_names(matrix, scale), name, genes, annotation, orthologs)
+        gene_map = map_to_genes(matrix, scale, genes, annotation, orthologs)
     else:
         gene_map = genes.match(measured_features(matrix, batches), name, orthologs)
     if labels_key := options.get("query_labels_key", name):

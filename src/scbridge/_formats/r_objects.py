@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,6 @@ import pandas as pd
 from scipy import sparse
 
 from scbridge._checks import InputError
-
-__all__ = ["Node", "parse"]
 
 #: The flag by which R marks a string of that encoding.
 _LATIN_1 = 4
@@ -108,7 +105,7 @@ class Node:
         if self.kind == "dgCMatrix":
             parts: Any = (
                 self["x"].numbers().astype(np.float32),
-                self["i"].numbers(),
+                np.array(self["i"].numbers()),
                 self["p"].numbers(),
             )
         elif self.kind == "dgTMatrix":
@@ -134,18 +131,3 @@ class Node:
         if self.kind == "data.frame":
             return self.table()
         return pd.DataFrame(self.transposed().T.toarray(), *self.names())
-
-
-def parse(path: Path) -> Node:
-    """Parse an .rds file, or the list of objects in an .RData file."""
-    from rdata.parser import parse_file  # imports xarray, which takes a second
-
-    try:
-        return Node(
-            parse_file(path, extension=".rda" if path.suffix == ".RData" else ".rds").object
-        )
-    except NotImplementedError as error:
-        raise InputError(
-            f"{path} holds something that cannot be read without R ({error}). If it is a Seurat "
-            "object, clear its `misc` and `tools` there, and save it again with saveRDS."
-        ) from error

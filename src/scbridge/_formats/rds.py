@@ -10,7 +10,7 @@ from scipy import sparse
 
 from scbridge._checks import InputError
 from scbridge._formats.bundle import bundle
-from scbridge._formats.r_objects import Node, parse
+from scbridge._formats.r_objects import Node
 
 __all__ = ["read_rds"]
 
@@ -101,6 +101,8 @@ def _experiment(experiment: Node) -> dict[str, AnnData]:
 
 def read_rds(path: Path) -> AnnData | MuData:
     """Read the counts and the cells' columns of an object that `saveRDS` wrote."""
+    from scbridge._formats.r_stream import parse  # imports xarray, which takes a second
+
     top = parse(path)
     if top.kind == "Seurat":
         parts: dict[str, Any] = _seurat(top)

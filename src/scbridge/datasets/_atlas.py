@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from scbridge._checks import InputError, show
-from scbridge._formats.r_objects import parse
 from scbridge.datasets._download import fetch
 
 if TYPE_CHECKING:
@@ -49,6 +48,7 @@ def atlas(name: str, *, cache_dir: str | os.PathLike[str] | None = None) -> "Ref
     cache_dir
         The file is kept in its subfolder `atlases`, as in :func:`snare_cortex`.
     """
+    from scbridge._formats.r_stream import parse  # imports xarray
     from scbridge.reference import Reference  # imports PyTorch
 
     catalogue, name = _catalogue(), name.strip().lower()

@@ -32,17 +32,17 @@ from scbridge.pp._intervals import (
     overlap_matrix,
     parse_intervals,
 )
-from scbridge.pp._peak_checks import check_genome_build, check_not_outer_join
+from scbridge.pp._peak_checks import check_genome_build, check_not_outer_join, open_features
 
 __all__ = ["gene_activity", "peak_gene_matrix"]
 
 
 def _link(
-    peaks: pd.DataFrame, genes: GeneWindows, *, check_build: bool
+    peaks: pd.DataFrame, genes: GeneWindows, opened: pd.DataFrame | None
 ) -> tuple[sparse.csr_matrix, pd.DataFrame]:
     check_chromosomes(peaks["chrom"], genes.windows["chrom"], of="the peaks", to="the annotation")
-    if check_build:
-        check_genome_build(peaks, genes.starts, what="the peaks")
+    if opened is not None:
+        check_genome_build(opened, genes.starts, what="the peaks")
     rows, windows = overlap_matrix(peaks, genes.windows).nonzero()
     pairs = rows, genes.windows["gene"].to_numpy()[windows]
     links = sparse.csr_matrix((np.ones(len(rows), bool), pairs), (len(peaks), len(genes.var)))
@@ -56,14 +56,16 @@ def _link(
 
 
 def peak_gene_matrix(
-    peak_names: Iterable[str], annotation: Annotation
+    peak_names: Iterable[str], annotation: Annotation, counts: sparse.csr_matrix | None = None
 ) -> tuple[sparse.csr_matrix, pd.DataFrame]:
     """Give the peaks × genes matrix that turns peak counts into gene activity, and its genes.
 
-    Genes that no peak overlaps are left out: they were not measured.
+    Genes that no peak overlaps are left out: they were not measured. The `counts` of some cells
+    let the genome build of tiles be checked too.
     """
     genes = gene_windows(annotation, upstream=UPSTREAM, max_length=MAX_LENGTH)
-    return _link(parse_intervals(peak_names), genes, check_build=True)
+    peaks = parse_intervals(peak_names)
+    return _link(peaks, genes, peaks if counts is None else open_features(peaks, counts))
 
 
 def _has_peaks(adata: AnnData) -> bool:
@@ -154,7 +156,9 @@ def gene_activity(
         raise InputError("`barcodes` is for fragments. To choose cells, subset the peak matrix.")
     peaks = _peak_counts(read(data) if isinstance(data, str | PathLike) else data, layer)
     genes = gene_windows(annotation, upstream=upstream, max_length=max_length, biotypes=biotypes)
-    links, var = _link(parse_intervals(peaks.var.index), genes, check_build=check_build)
+    intervals = parse_intervals(peaks.var.index)
+    opened = open_features(intervals, peaks.probe()) if check_build else None
+    links, var = _link(intervals, genes, opened)
     counts = peaks.rows(np.arange(peaks.adata.n_obs))
     check_not_outer_join(counts, peaks.var.index, "this matrix")
     return activity((counts @ links).sorted_indices(), peaks.adata.obs, var, source="peaks")

@@ -10,13 +10,14 @@ from scipy.sparse.csgraph import connected_components
 from scbridge._checks import InputError
 from scbridge.pp._intervals import _keyed, overlap_matrix, parse_intervals
 
-__all__ = ["check_genome_build", "check_not_outer_join", "check_same_build"]
+__all__ = ["check_genome_build", "check_not_outer_join", "check_same_build", "open_features"]
 
 _SHIFTS = np.array([0, -20, -16, -12, -8, 8, 12, 16, 20]) * 1000
 _PROMOTER = 100  # bases on each side of a gene start
 _ENRICHED = 1.5  # real data give about 1 with the wrong build, and 4 or more with the right one
 _MIN_EXPECTED = 20  # with fewer chance hits, enrichment cannot be told from noise
-_MAX_PEAK_WIDTH = 2500  # wider features are bins, which cannot resolve a promoter
+_MAX_PEAK_WIDTH = 5000  # wider bins cannot tell a promoter from the nearest shift
+_OPEN_TILES = 0.05
 
 
 def _start_hits(opened: pd.DataFrame, starts: pd.DataFrame) -> np.ndarray:
@@ -75,6 +76,15 @@ def check_same_build(ours: pd.DataFrame, theirs: pd.DataFrame, *, what: str) -> 
         )
 
 
+def open_features(features: pd.DataFrame, counts: sparse.csr_matrix) -> pd.DataFrame:
+    """Keep all peaks. Tiles lie side by side everywhere, so only the most open of them tell."""
+    touching = abs(features["start"].to_numpy()[1:] - features["end"].to_numpy()[:-1]) <= 1
+    if not len(touching) or touching.mean() < 0.5:
+        return features
+    cells = counts.getnnz(axis=0)
+    return features[cells > np.quantile(cells, 1 - _OPEN_TILES)]
+
+
 def check_genome_build(opened: pd.DataFrame, starts: pd.DataFrame, *, what: str) -> None:
     """Raise when peaks or fragments fall on gene `starts` no more often than beside them."""
     if hits := _chance_hits(opened, starts):
@@ -90,6 +100,7 @@ def check_genome_build(opened: pd.DataFrame, starts: pd.DataFrame, *, what: str)
 
 def _has_separate_blocks(seen: sparse.csr_matrix) -> bool:
     """Tell whether two groups of cells have no peak in common."""
+    seen = seen[:, :: 1 + seen.nnz // 1_000_000]
     cells, peaks = seen.shape
     indptr = np.concatenate([seen.indptr, np.full(peaks, seen.nnz)])
     graph = sparse.csr_matrix((seen.data, seen.indices + cells, indptr), (cells + peaks,) * 2)

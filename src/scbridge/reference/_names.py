@@ -189,6 +189,6 @@ def check_names(layout: Layout, reader: Reader) -> None:
     ]
     if alone:
         logger.warning(
-            f"The references {show(alone)} share no type with another, so what sets their labs "
-            "apart counts as a difference between types. If they do, see `rename_labels`."
+            f"The references {show(alone)} share no type with another, so their labs' offsets "
+            "are told only from the genes that all types have. If they do, see `rename_labels`."
         )

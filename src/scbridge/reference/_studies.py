@@ -15,6 +15,8 @@ from scbridge.reference._space import marker_weights
 
 #: This share of the mean gene is added before a ratio is taken, lest rare genes' noise set it.
 _LIFT = 0.3
+#: A type has a gene from this share of that.
+_FOUND = 0.2
 #: A value that was filled in weighs this many cells, so that any measured one replaces it.
 _FILLED = 1e-3
 
@@ -69,7 +71,8 @@ def _rescaled(study: Study, target: Study, *, logged: bool) -> tuple[Study, floa
     """Put a study on the `target`'s scale, and give the gain of its values.
 
     Each gene's offset is told from the types that both have, so that a difference in composition
-    is not taken for one. Without such types, only the overall scale is matched.
+    is not taken for one. Without such types, it is told from each study's lowest type, for the
+    genes that every type of both has. The others may be markers, and stay as they are.
     """
     genes, shared = study.genes & target.genes, study.types & target.types
     both = study.sizes * target.sizes / (study.sizes + target.sizes + TINY)
@@ -79,11 +82,14 @@ def _rescaled(study: Study, target: Study, *, logged: bool) -> tuple[Study, floa
     )
     gain = float(np.linalg.norm(theirs) / (np.linalg.norm(ours) + TINY)) if logged else 1.0
     means, variances = gain * study.means, gain**2 * study.variances
-    if shared.any() and logged:  # a factor on the counts: it leaves a silent gene silent
+    if logged:  # a factor on the counts: it leaves a silent gene silent
+        if not shared.any():
+            ours, theirs = (s.means[s.types][:, genes].min(axis=0) for s in (study, target))
         lift = _LIFT * np.abs(theirs).mean() + TINY
         factors = (np.expm1(theirs) + lift) / (np.expm1(gain * ours) + lift)
+        is_told = shared.any() | (np.minimum(gain * ours, theirs) > _FOUND * lift)
         before = means[:, genes]
-        means[:, genes] = np.log1p(np.expm1(before) * factors)
+        means[:, genes] = np.log1p(np.expm1(before) * np.where(is_told, factors, 1))
         variances[:, genes] *= (means[:, genes] + lift) / (before + lift)
     elif shared.any():
         means[:, genes] += theirs - ours
