@@ -23,7 +23,7 @@ def scale_rows(matrix: sparse.csr_matrix, factors: np.ndarray) -> sparse.csr_mat
 
 def scale_columns(matrix: sparse.csr_matrix, factors: np.ndarray) -> sparse.csr_matrix:
     """Multiply each column by its factor."""
-    values = factors.astype(np.float32).take(matrix.indices)
+    values = factors.astype(np.float32)[matrix.indices]
     return with_values(matrix, np.multiply(values, matrix.data, out=values, casting="same_kind"))
 
 

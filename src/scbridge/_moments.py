@@ -9,10 +9,10 @@ from scipy import sparse
 from scbridge._linalg import TINY, averaging, squared
 
 
-def column_moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
+def column_moments(values: Any, squares: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """Give each column's mean and variance. A constant column gets exactly zero."""
     shares = np.full(values.shape[0], 1 / values.shape[0], dtype=np.float32)
-    means, squares = shares @ values, shares @ squared(values)
+    means, squares = shares @ values, shares @ (squared(values) if squares is None else squares)
     return means, np.where(squares - means**2 > 1e-4 * squares, squares - means**2, 0)
 
 
@@ -32,11 +32,18 @@ class Moments:
     @classmethod
     def of(cls, values: Any, codes: np.ndarray, n_groups: int = 0) -> "Moments":
         """Summarise sparse or dense values. A cell with a negative code is in no group."""
-        average = averaging(codes, n_groups)
-        sizes = np.diff(average.indptr).astype(int)
-        means, squares = average @ values, average @ squared(values)
-        if sparse.issparse(values):
-            means, squares = means.toarray(), squares.toarray()
+        sizes = np.bincount(codes + 1, minlength=n_groups + 1)[1:]
+        if sparse.issparse(values):  # summing duplicates is far quicker than a sparse product
+            values, shape = values.tocsr(), (len(sizes) + 1, values.shape[1])
+            rows = np.repeat(codes.astype(values.indices.dtype) + 1, np.diff(values.indptr))
+            means, squares = (
+                sparse.coo_matrix((x, (rows, values.indices)), shape).toarray()[1:]
+                / sizes.clip(1).astype(np.float32)[:, None]
+                for x in (values.data, values.data**2)
+            )
+        else:
+            average = averaging(codes, n_groups)
+            means, squares = average @ values, average @ values**2
         return cls(sizes, means, np.maximum(squares - means**2, 0))
 
     def __getitem__(self, groups: Any) -> "Moments":

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scbridge._data import reader
+from scbridge._data import streaming
 from scbridge.base import _expression
 from tests.helpers import (
     GOOD,
@@ -45,8 +45,19 @@ def test_a_cell_does_not_depend_on_its_companions(cls, recipe, fitted, mdata, mo
     one_type = np.flatnonzero(mdata["atac"].obs["cell_type"] == "Type 4")
     for rows in ([7], one_type):
         assert_predicts(model, changed(mdata, rna=None, atac=mdata["atac"][rows]), rows)
-    monkeypatch.setattr(reader, "CHUNK_CELLS", 77)
+    monkeypatch.setattr(streaming, "CHUNK_CELLS", 77)
     assert_predicts(model, mdata)
+
+
+def test_large_results_stay_on_disk_and_threads_change_nothing(cls, mdata, trained, monkeypatch):
+    expected = trained.get_latent_representation()
+    monkeypatch.setattr(streaming, "CHUNK_CELLS", 50)
+    monkeypatch.setattr(streaming, "_IN_MEMORY", 2_000)
+    monkeypatch.setattr(streaming, "get_num_threads", lambda: 3)
+    found = trained.get_latent_representation()
+    assert isinstance(found.base, np.memmap)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)
+    assert_predicts(trained, mdata)
 
 
 def test_a_subset_or_reordered_mudata(trained):

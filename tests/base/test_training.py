@@ -11,7 +11,7 @@ import scvi
 import torch
 from lightning.pytorch import Callback
 
-from scbridge._data import reader
+from scbridge._data import streaming
 from scbridge._data.rows import stratified_sample
 from tests.helpers import (
     GOOD,
@@ -160,7 +160,7 @@ def test_ctrl_c(cls, mdata):
 
 
 def test_more_cells_than_max_cells(cls, tissue, monkeypatch):
-    monkeypatch.setattr(reader, "CHUNK_CELLS", 100)
+    monkeypatch.setattr(streaming, "CHUNK_CELLS", 100)
     mdata = tissue.copy()
     mdata["rna"].obs["cell_type"] = [*mdata["rna"].obs["cell_type"][:-1], "Lone"]
     model = train(create(cls, mdata), max_cells=240)

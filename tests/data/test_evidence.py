@@ -60,7 +60,7 @@ def unfiltered(adata, times=9):
 
 
 def empty(reader):
-    return np.concatenate([counts.empty for counts in reader.chunks()])
+    return reader.read(np.arange(len(reader))).empty
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from anndata.abc import CSRDataset
 from scipy import sparse
 
 from scbridge import GCNSC, SCBRIDGE, io
-from scbridge._data import reader
+from scbridge._data import streaming
 from scbridge._data.manager import Manager
 from scbridge._formats.bundle import bundle
 from scbridge._matrices import matrix
@@ -57,7 +57,7 @@ def test_backed_files_give_the_same_counts(mdata, clean, tmp_path, suffix, store
 def test_training_from_files_never_loads_a_matrix_whole(
     cls, tissue, tmp_path, suffix, monkeypatch
 ):
-    monkeypatch.setattr(reader, "CHUNK_CELLS", 100)
+    monkeypatch.setattr(streaming, "CHUNK_CELLS", 100)
     monkeypatch.setattr(matrix, "_DEPTH_CELLS", 100)
     monkeypatch.setattr(matrix.Matrix.probe, "__defaults__", (100,))
     monkeypatch.setattr("scbridge._data.peaks._OUTER_JOIN_CELLS", 100)

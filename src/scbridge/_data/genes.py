@@ -64,9 +64,10 @@ class GeneMap:
 def feature_names(var: pd.DataFrame, modality: str, column: str | None = None) -> pd.Index:
     """Give names without the modality prefix that mudata adds or the version of an Ensembl ID."""
     prefix = f"{modality}:"
-    given = (var.index if column is None else var[column]).tolist()
-    names = [str(name).removeprefix(prefix) for name in given]
-    names = [m[1] if "." in name and (m := _VERSIONED.fullmatch(name)) else name for name in names]
+    names = [*map(str, (var.index if column is None else var[column]).tolist())]
+    if prefix in (text := "".join(names)) or "ENS" in text:  # most peaks have neither
+        names = [name.removeprefix(prefix) for name in names]
+        names = [m[1] if "." in n and (m := _VERSIONED.fullmatch(n)) else n for n in names]
     return pd.Index(names, dtype=object)
 
 

@@ -1,6 +1,6 @@
 """Reading any cells of a modality through its fields."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from mudata import MuData
@@ -9,7 +9,6 @@ from scbridge._data.counts import Counts
 from scbridge._data.droplets import cut_of_cells
 from scbridge._data.features import GeneMatrix, PeakMatrix
 from scbridge._data.fields import Field
-from scbridge._data.rows import CHUNK_CELLS
 from scbridge._matrices.matrix import depths
 
 
@@ -74,12 +73,6 @@ class Reader:
         if self._cuts is None:
             return rows
         return rows[self.matrix.depths(rows, counts=self._whole) >= self._cuts]
-
-    def chunks(self, rows: np.ndarray | None = None, size: int | None = None) -> Iterator[Counts]:
-        """Read some `rows`, or every cell, in order and a bounded number at a time."""
-        rows, size = np.arange(len(self)) if rows is None else rows, size or CHUNK_CELLS
-        for start in range(0, len(rows), size):
-            yield self.read(rows[start : start + size])
 
     def read_non_empty(self, rows: np.ndarray) -> tuple[Counts, np.ndarray]:
         """Read those of `rows` that have something to go on, and say which they are."""

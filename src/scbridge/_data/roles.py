@@ -129,7 +129,8 @@ def pair_rows(mdata: MuData, query: str, partner: str) -> np.ndarray:
 
 def _are_row_names(names: pd.Index) -> bool:
     """Tell names that repeat or only count the rows, and so do not say which cell is which."""
-    numbers = pd.to_numeric(names.astype(str).str.extract(r"^\D*(\d+)$", expand=False))
+    first = names[:_PAIRING_CELLS].astype(str)
+    numbers = pd.to_numeric(first.str.extract(r"^\D*(\d+)$", expand=False))
     return not names.is_unique or bool((np.diff(numbers) == 1).all())
 
 

@@ -33,13 +33,15 @@ class Residual(Fitted):
         super().__init__("weights", "signs", "slopes", "uncertainty", "unit")
 
     def _parts(self, viewer: Viewer, cells: Normalized, structure: np.ndarray) -> list[np.ndarray]:
-        signs = 2 * (self["signs"][:, None] >> np.arange(_SKETCH) & 1).astype(np.float32) - 1
+        bits = np.unpackbits(self["signs"][:, None].view(np.uint8), axis=1, bitorder="little")
+        signs = np.float32(2) * bits - 1
         batches = linalg.one_hot(cells.batches, len(viewer["shifts"]))
         known = np.hstack([viewer.design(cells), structure, batches])
+        signs *= self["weights"][:, None]
         if cells.peaks is None or cells.embedding is not None:
-            return [viewer.times(cells, self["weights"][:, None] * signs), known.astype(float)]
-        peaks = linalg.unit_rows(linalg.scale_columns(cells.peaks, self["weights"]))
-        return [product(peaks, signs), known.astype(float)]
+            return [viewer.times(cells, signs), known.astype(float)]
+        sums = product(cells.peaks, signs) / cells.lengths(self["weights"])
+        return [sums, known.astype(float)]
 
     def fit(
         self, viewer: Viewer, cells: Normalized, structure: np.ndarray, used: np.ndarray, seed: int

@@ -8,7 +8,7 @@ from torch import nn
 
 from scbridge._data.counts import Counts
 from scbridge._data.layout import Source
-from scbridge._linalg import TINY
+from scbridge._linalg import TINY, with_values
 from scbridge._mapping.new_types import NewTypes
 from scbridge._mapping.placement import Placement
 from scbridge._mapping.residual import Residual
@@ -79,11 +79,12 @@ class Side(Fitted):
 
     def normalized(self, counts: Counts, present: np.ndarray) -> Normalized:
         """Give cells, of whose genes only the `present` were measured, as the namer takes them."""
+        peaks = counts.peaks
         return Normalized(
             self.normalizer(counts),
             np.log1p(np.diff(counts.genes.indptr), dtype=np.float32),
             self.batch_codes(counts.batches, len(counts)).clip(0),
-            None if counts.peaks is None else counts.peaks.log1p(),
+            None if peaks is None else with_values(peaks, np.log1p(peaks.data)),
             counts.latent,
             ~present,
         )

@@ -20,12 +20,15 @@ def _orthonormal(block: np.ndarray) -> np.ndarray:
     return np.linalg.qr(block).Q
 
 
-def principal_loadings(matrix: Any, n: int, seed: int, n_steps: int | None = None) -> np.ndarray:
+def principal_loadings(
+    matrix: Any, n: int, seed: int, n_steps: int | None = None, scales: tuple[Any, Any] = (1, 1)
+) -> np.ndarray:
     """Give features × `n` loadings of the directions in which the rows of `matrix` vary most.
 
-    With X centred, each step multiplies a block of vectors by XXᵀ, and the eigenvectors are found
-    among all blocks together (block Lanczos). On a flat spectrum this converges far sooner than
-    the power method.
+    X is the matrix, with its rows divided by the first of `scales` and its features multiplied by
+    the second, and centred. Each step multiplies a block of vectors by XXᵀ, and the eigenvectors
+    are found among all blocks together (block Lanczos). On a flat spectrum this converges far
+    sooner than the power method.
 
     Most of a faint component is noise. So component j is given the variance λⱼ − λ, where λ is
     that of the strongest component that is left out.
@@ -33,17 +36,22 @@ def principal_loadings(matrix: Any, n: int, seed: int, n_steps: int | None = Non
     n_rows, transposed = matrix.shape[0], matrix.tocsc().T if sparse.issparse(matrix) else matrix.T
     n_steps = n_steps or int(np.clip(_BUDGET / max(matrix.size, 1), *_STEPS))
     width = min(n + 2, n_rows - 1)
+    lengths, squares = scales[0], scales[1] ** 2
+
+    def to_features(block: np.ndarray) -> np.ndarray:
+        return product(transposed, block / lengths) * squares
+
     block = np.random.default_rng(seed).standard_normal((n_rows, width), dtype=np.float32)
     basis, images = np.full((n_rows, 1), n_rows**-0.5, dtype=np.float32), []
     for _ in range(min(n_steps, (n_rows - 1) // width)):
         for _ in range(2):  # once is not enough in single precision
             block = _orthonormal(block - basis @ (basis.T @ block))
-        basis, block = np.hstack([basis, block]), product(matrix, product(transposed, block))
+        basis, block = np.hstack([basis, block]), product(matrix, to_features(block)) / lengths
         images.append(block)
     values, vectors = np.linalg.eigh(basis[:, 1:].T @ np.hstack(images))
     values, vectors = np.maximum(values[::-1][:width], 0), vectors[:, ::-1][:, :width]
-    lengths = np.sqrt(values - values[-1]) / (values + values[0] * FLOOR**2 + TINY)
-    loadings = product(transposed, basis[:, 1:] @ (vectors * lengths))[:, :n]
+    kept = np.sqrt(values - values[-1]) / (values + values[0] * FLOOR**2 + TINY)
+    loadings = to_features(basis[:, 1:] @ (vectors * kept))[:, :n]
     return np.pad(loadings, ((0, 0), (0, n - loadings.shape[1])))
 
 

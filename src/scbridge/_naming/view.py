@@ -1,6 +1,7 @@
 """From a query's normalised values to its own structure, and to its scores on the types' genes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,15 @@ class Normalized:
     #: Which genes a viewer fits the structure to.
     varying: np.ndarray | bool = True
 
+    @cached_property
+    def squares(self) -> Any:
+        """The squares of the peaks or, without any, of the values."""
+        return linalg.squared(self.values if self.peaks is None else self.peaks)
+
+    def lengths(self, weights: np.ndarray, added: Any = 0) -> np.ndarray:
+        """Give a column of the lengths of those rows under `weights`, with a square `added`."""
+        return np.sqrt(product(self.squares, weights[:, None] ** 2) + added + TINY)
+
 
 class Viewer(Fitted):
     """The fitted preprocessing of one query. A cell's view does not depend on any other cell.
@@ -58,16 +68,14 @@ class Viewer(Fitted):
         return product(cells.values, loadings) + self["means"] * cells.lacking @ loadings
 
     def _raw(self, cells: Normalized) -> np.ndarray:
-        squares, loadings = self["weights"][:, None] ** 2, self["structure_loadings"]
+        weights, loadings = self["weights"], self["structure_loadings"]
         if cells.embedding is not None:
             structure = cells.embedding
         elif cells.peaks is not None:
-            lengths = product(linalg.squared(cells.peaks), squares)
-            structure = product(cells.peaks, loadings) / np.sqrt(lengths + TINY)
+            structure = product(cells.peaks, loadings) / cells.lengths(weights)
         else:
-            lacking = (self["variances"] + self["means"] ** 2) * cells.lacking
-            lengths = product(linalg.squared(cells.values), squares) + lacking @ squares
-            structure = self.times(cells, loadings) / np.sqrt(lengths + TINY)
+            lacking = (self["variances"] + self["means"] ** 2) * cells.lacking @ weights**2
+            structure = self.times(cells, loadings) / cells.lengths(weights, lacking)
         return np.hstack([structure, self.times(cells, self["score_loadings"])])
 
     def forward(self, cells: Normalized) -> list[np.ndarray]:
@@ -98,14 +106,13 @@ class Viewer(Fitted):
         if cells.embedding is None:
             features, spread = cells.values, variances * cells.varying
             if cells.peaks is not None:
-                features, spread = cells.peaks, column_moments(cells.peaks)[1]
+                features, spread = cells.peaks, column_moments(cells.peaks, cells.squares)[1]
             # Counting noise is evened out, but the rarest features, which are only noise, less so.
             floor = settings.variance_floor * spread.sum() / max((spread > 0).sum(), 1)
             weights = (spread > 0) / np.sqrt(spread + floor + TINY)
-            scale = linalg.scale_columns if sparse.issparse(features) else np.multiply
-            weighted = linalg.unit_rows(scale(features, weights.astype(np.float32)))
-            loadings = principal_loadings(weighted, settings.n_components, seed)
-            self.keep(weights=weights, structure_loadings=loadings * weights[:, None])
+            scales = cells.lengths(weights), weights[:, None].astype(np.float32)
+            loadings = principal_loadings(features, settings.n_components, seed, scales=scales)
+            self.keep(weights=weights, structure_loadings=loadings)
         spread = np.sqrt(variances[genes])
         width = n_scores(len(types.moments.sizes), settings)
         ours, centroids, theirs = score_loadings(types, spread + spread.mean() + TINY, width)

@@ -1,6 +1,6 @@
 """Applying a model's module to cells, without writing anything."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -9,20 +9,23 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from scbridge._checks import InputError, at_least, show
+from scbridge._checks import InputError, show
 from scbridge._data.counts import Counts
 from scbridge._data.features import NEW_SAMPLE
 from scbridge._data.layout import Layout
 from scbridge._data.manager import Manager
 from scbridge._data.reader import Reader
+from scbridge._data.streaming import for_cells
 from scbridge._linalg import one_hot
 from scbridge._mapping.residual import is_other_sample
 from scbridge._saved.run import Run
-from scbridge.base._module import TransferModule
+from scbridge.base._module import Arrays, TransferModule
 
 _MATRICES = ("embedding", "probabilities", "structure", "residual")
 #: How many cells are compared with the model's own data, and how many of that data are tested.
 _COMPARED_CELLS, _TESTED_CELLS = 100, 5_000
+#: The most cells whose residuals tell whether they are of another sample.
+_CHECKED_CELLS = 200_000
 
 
 class OtherSampleError(InputError):
@@ -64,19 +67,21 @@ class Scores:
             found,
         )
 
+    @property
+    def own(self) -> Arrays:
+        """All but the further outputs, by name."""
+        return {name: values for name, values in vars(self).items() if name != "extra"}
+
     @classmethod
-    def concatenate(cls, parts: list["Scores"], order: np.ndarray | None = None) -> "Scores":
-        """Join consecutive cells. With an `order`, take those rows and no further outputs."""
-        names = [field.name for field in fields(cls) if field.name != "extra"]
-        joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        if order is not None:
-            return cls(**{name: values[order] for name, values in joined.items()}, extra={})
-        more = {name: np.concatenate([p.extra[name] for p in parts]) for name in parts[0].extra}
-        return cls(**joined, extra=more)
+    def of_cells(cls, score: Callable[[Counts], "Scores"], *cells: Any, **shown: Any) -> "Scores":
+        """Score the `cells` that `for_cells` takes."""
 
+        def arrays(counts: Counts) -> Arrays:
+            found = score(counts)
+            return found.own | found.extra
 
-def _chunks(reader: Reader, rows: np.ndarray | None, size: int | None) -> Iterable[Counts]:
-    return reader.chunks(rows, None if size is None else at_least(size, 1, "batch_size"))
+        whole = for_cells(arrays, *cells, **shown)
+        return cls(*(whole.pop(field.name) for field in fields(cls)[:-1]), whole)  # type: ignore[call-arg, arg-type]
 
 
 def score_query(
@@ -87,6 +92,7 @@ def score_query(
     batch_size: int | None = None,
     *,
     check_sample: bool = False,
+    quiet: bool = False,
 ) -> Scores:
     """Score some `rows` of a query, or all of it. `check_sample` refuses another sample's."""
     if reader.batches is not None and (fitted := module.batches(query)):
@@ -95,13 +101,14 @@ def score_query(
             raise InputError(
                 f"The model was not fitted to the batches {show(unseen)}. {NEW_SAMPLE}"
             )
-    parts = [
-        Scores.of(module.predict(query, counts, reader.present, check_sample), counts)
-        for counts in _chunks(reader, rows, batch_size)
-    ]
-    scores = Scores.concatenate(parts)
-    residuals = scores.extra.pop("residual", None)
-    if check_sample and residuals is not None and is_other_sample(residuals[~scores.empty]):
+
+    def score(counts: Counts) -> Scores:
+        return Scores.of(module.predict(query, counts, reader.present, check_sample), counts)
+
+    scores = Scores.of_cells(score, reader, rows, batch_size, quiet=quiet)
+    residuals, tested = scores.extra.pop("residual", None), np.flatnonzero(~scores.empty)
+    tested = tested[:: 1 + len(tested) // _CHECKED_CELLS]
+    if check_sample and residuals is not None and is_other_sample(residuals[tested]):
         raise OtherSampleError(
             f"The cells of {reader.source.modality!r} differ in their counts from all that the "
             "model was fitted to, so many are of another sample, and it would mislabel them. "
@@ -140,13 +147,15 @@ def score_rna(
     batch_size: int | None = None,
 ) -> Scores:
     """Score the RNA of a query's paired nuclei alone. A label is weighed, and so not certain."""
-    source, parts = layout.queries[query].paired, []
+    source = layout.queries[query].paired
     assert source is not None
     reader = Manager.of(layout, [source]).reader(source, mdata)
-    for counts in _chunks(reader, rows, batch_size):
+
+    def score(counts: Counts) -> Scores:
         found = module.predict_rna(query, counts, reader.present)
-        parts.append(Scores.of(found, replace(counts, labels=np.full(len(counts), -1))))
-    return Scores.concatenate(parts)
+        return Scores.of(found, replace(counts, labels=np.full(len(counts), -1)))
+
+    return Scores.of_cells(score, reader, rows, batch_size)
 
 
 def with_rna(
@@ -205,10 +214,15 @@ def embed_reference(
     reader: Reader,
     rows: np.ndarray | None = None,
     batch_size: int | None = None,
+    *,
+    quiet: bool = False,
 ) -> np.ndarray:
     """Embed some `rows` of the reference, or all of it."""
-    chunks = _chunks(reader, rows, batch_size)
-    return np.concatenate([module.embed_reference(counts, reader.present) for counts in chunks])
+
+    def embed(counts: Counts) -> Arrays:
+        return {"embedding": module.embed_reference(counts, reader.present)}
+
+    return for_cells(embed, reader, rows, batch_size, quiet=quiet)["embedding"]
 
 
 def as_rows(indices: Any, n_cells: int) -> np.ndarray:
@@ -243,7 +257,10 @@ def score_queries(
         if len(own):
             parts.append(score_with(run, i, reader, own, batch_size, check_sample=check_sample))
         start += len(reader)
-    return Scores.concatenate(parts, order), names[rows]
+    if indices is None and len(parts) == 1:
+        return replace(parts[0], extra={}), names
+    joined = {name: np.concatenate([x.own[name] for x in parts])[order] for name in parts[0].own}
+    return Scores(**joined, extra={}), names[rows]
 
 
 def is_part_of(adata: AnnData, whole: AnnData) -> bool:

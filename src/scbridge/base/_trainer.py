@@ -145,6 +145,8 @@ class Runner:
         if is_single and is_alone and not options.get("plugins"):
             # One process is not a cluster job, even inside an allocation of several tasks.
             self._options["plugins"] = [LightningEnvironment()]
+        #: Whether to show no progress bars.
+        self.quiet = not self._options.pop("enable_progress_bar", True)
         self.trainer: Trainer | None = None
         self.history: dict[str, list[float]] = {}
 
@@ -152,7 +154,7 @@ class Runner:
         """Train until the plan's schedule is done, and leave its module on the CPU."""
         options: dict[str, Any] = dict(self._options)
         options["callbacks"] = list(options.get("callbacks") or [])
-        if options.pop("enable_progress_bar", True):
+        if not self.quiet:
             options["callbacks"].append(_Progress(plan))
         if SLURMEnvironment.detect():  # Lightning resumes from any job's checkpoint in this folder
             root = options.get("default_root_dir") or scvi.settings.logging_dir

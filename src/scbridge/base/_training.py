@@ -163,7 +163,7 @@ def _embed_reference(
     reader, fitted = job.manager.reader(job.layout.reference), trained.reference_embedding
     if fitted is not None and len(fitted) == len(reader):
         return fitted
-    embedding = embed_reference(module, reader)
+    embedding = embed_reference(module, reader, quiet=job.runner.quiet)
     if fitted is not None:
         embedding[data.reference.rows] = fitted
     return embedding
@@ -182,7 +182,7 @@ def train(
             counts = replace(query.counts, labels=query.given)
             found = Scores.of(module.results(i, query.seen), counts)
         else:
-            found = score_query(module, i, reader)
+            found = score_query(module, i, reader, quiet=job.runner.quiet)
         _number_by_size(query.side, found)
         for column, values in trained.columns.items():
             found.extra[column] = np.full(len(reader), -1, dtype=np.int16)

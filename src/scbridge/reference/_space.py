@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
+from sklearn.preprocessing import normalize
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
+from scbridge._naming.structure import principal_loadings
+from scbridge._tensors import product
 
 _WITHIN_TYPE_AXES = 28
 #: The axes are found in this many cells, and each needs this many.
@@ -35,20 +37,6 @@ def contrast_axes(contrasts: np.ndarray) -> np.ndarray:
     return right[: max(1, int((lengths > 1e-5 * lengths[0]).sum()))].T.astype(np.float32)
 
 
-def _leading_subspace(matrix: sparse.csr_matrix, n: int, n_iter: int, seed: int) -> np.ndarray:
-    """Give a few more than `n` directions, which hold the mean and `n` principal axes."""
-    n = min(n + 10, *matrix.shape)
-    *_, axes = randomized_svd(
-        matrix,
-        n,
-        n_oversamples=0,
-        n_iter=n_iter,
-        power_iteration_normalizer="LU",
-        random_state=seed,
-    )
-    return np.ascontiguousarray(axes.T, dtype=np.float32)
-
-
 def batch_offsets(
     points: np.ndarray, types: np.ndarray, batches: np.ndarray, n_batches: int
 ) -> np.ndarray:
@@ -64,15 +52,18 @@ def batch_offsets(
     return (offsets - offsets[batches].mean(axis=0)).astype(np.float32)
 
 
-def _within_type_axes(weighted: sparse.csr_matrix, contrasts: np.ndarray, seed: int) -> np.ndarray:
+def _within_type_axes(
+    values: sparse.csr_matrix, weights: np.ndarray, contrasts: np.ndarray, seed: int
+) -> np.ndarray:
     """Find the main directions of variation that are orthogonal to the `contrasts`."""
-    rows = np.random.default_rng(seed).permutation(weighted.shape[0])[:_AXES_CELLS]
-    sample = weighted[np.sort(rows)]
-    axes = _leading_subspace(sample, _WITHIN_TYPE_AXES + min(contrasts.shape[1], 20), 2, seed)
+    rows = np.random.default_rng(seed).permutation(values.shape[0])[:_AXES_CELLS]
+    sample = linalg.scale_columns(values[np.sort(rows)], weights)
+    axes = principal_loadings(sample, _WITHIN_TYPE_AXES + min(contrasts.shape[1], 20), seed, 3)
+    axes = normalize(axes, axis=0)
     left, lengths, _ = np.linalg.svd(axes - contrasts @ (contrasts.T @ axes), full_matrices=False)
     axes = left[:, lengths > 1e-2]
     n = min(_WITHIN_TYPE_AXES, len(rows) // _CELLS_PER_AXIS)
-    return axes @ linalg.principal_axes(sample @ axes, n)
+    return axes @ linalg.principal_axes(product(sample, axes), n)
 
 
 @dataclass
@@ -105,14 +96,15 @@ class Space:
         `added` gives each cell a group, and groups × genes that count as part of its `values`.
         """
         sizes, types = np.bincount(labels), linalg.one_hot(labels, len(means))
-        mix, weighted = balance(sizes), linalg.scale_columns(values, weights)
+        mix = balance(sizes)
         centre = mix @ means * weights
         axes = contrast_axes(means * weights - centre)
-        basis = np.hstack([axes, _within_type_axes(weighted, axes, seed)])
+        basis = np.hstack([axes, _within_type_axes(values, weights, axes, seed)])
         origin, n = (centre @ basis).astype(np.float32), axes.shape[1]
-        latent, centroids = weighted @ basis - origin, (means * weights - centre) @ axes
+        loadings = (basis * weights[:, None]).astype(np.float32)
+        latent, centroids = product(values, loadings) - origin, (means * weights - centre) @ axes
         if added is not None:
-            latent += (added[1] * weights @ basis)[added[0]]
+            latent += (added[1] @ loadings)[added[0]]
 
         noise = variances @ weights**2 / np.maximum(sizes - 1, 1)
         pull = noise[:, None] * (np.eye(len(means)) - mix[:, None]) @ np.linalg.pinv(centroids).T
@@ -125,6 +117,4 @@ class Space:
             shifts = batch_offsets(latent, types, codes, len(names))
             latent -= shifts[codes]
             offsets = dict(zip(names, shifts, strict=True))
-        return cls(
-            latent, (basis * weights[:, None]).astype(np.float32), origin, offsets, own_pull
-        )
+        return cls(latent, loadings, origin, offsets, own_pull)

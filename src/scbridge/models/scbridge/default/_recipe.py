@@ -8,7 +8,7 @@ import pandas as pd
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
-from scbridge._neighbours import close_distances, neighbours_in_sample
+from scbridge._neighbours import close_distances
 from scbridge.base import Plan, Recipe, Runner, Trained, TrainingData
 from scbridge.models.scbridge._reliability import cosines, describe_mixtures
 from scbridge.models.scbridge._shared import STOPPED_EARLY
@@ -37,8 +37,6 @@ class DefaultRecipe(Recipe):
         The share of each type that the first round selects. The last round selects all.
     least_reliability
         Added to every cell's reliability, so that each type has some weight in the alignment.
-    n_neighbors
-        The neighbours of each cell in its own side's graph.
     """
 
     name: ClassVar = "default"
@@ -60,7 +58,6 @@ class DefaultRecipe(Recipe):
     steps_per_epoch: int = 80
     first_share: float = 0.7
     least_reliability: float = 0.1
-    n_neighbors: int = 15
 
     def _embed_reference(self, profiles: Profiles) -> np.ndarray:
         """Turn the reference's own space onto its main axes, with no query in sight."""
@@ -106,9 +103,8 @@ class DefaultRecipe(Recipe):
             by_cell |= {"partners": np.zeros_like(places), "paired": np.zeros(len(places))}
             by_cell["partners"][pairs.rows] = module.embedder(pairs.latent)
             by_cell["paired"][pairs.rows] = 1 - pairs.chances[:, -1]
-        near = neighbours_in_sample(points, self.n_neighbors, self.naming.graph_cells, data.seed)
         start = sum(len(earlier.counts) for earlier in data.queries[:i])
-        return Learner(query, by_cell, near, slice(start, start + len(points)))
+        return Learner(query, by_cell, slice(start, start + len(points)))
 
     def fit(self, module: DefaultModule, data: TrainingData, runner: Runner) -> Trained:
         """Embed the reference, unless an earlier model has, and train a network for each query."""

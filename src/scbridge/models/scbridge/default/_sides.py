@@ -15,8 +15,7 @@ class Learner:
     query: Mapped
     #: What a batch holds of each cell. Its ``"groups"`` is its type or, if it is novel, negative.
     by_cell: dict[str, np.ndarray]
-    #: Each cell's neighbours in the query's own structure, and the cells' rows in the progress.
-    neighbours: np.ndarray
+    #: The cells' rows in the progress.
     rows: slice
 
     def draw(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
@@ -29,8 +28,8 @@ class Learner:
         )
         chances = sizes[codes] ** -0.5
         rows = rng.choice(len(codes), shape, p=chances / chances.sum())
-        near = self.neighbours[rows, rng.integers(self.neighbours.shape[1], size=shape)]
-        return np.hstack([rows, near])
+        near = self.query.named.view.neighbours
+        return np.hstack([rows, near[rows, rng.integers(near.shape[1], size=shape)]])
 
 
 class Anchors:
