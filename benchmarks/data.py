@@ -1,22 +1,17 @@
 """The benchmarks' data: real sets from the folder `$SCBRIDGE_DATA`, and wide simulated data."""
 
 import os
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import anndata as ad
-import h5py
 import numpy as np
 import pandas as pd
 from mudata import MuData
-from scipy import sparse
 
-from scbridge._files import staged_folder
 from scbridge._formats.bundle import bundle
 from scbridge.datasets import simulate
-from scbridge.datasets._simulate import Simulation
 
 LABELS_KEY = "cell_type"
 SAMPLE_COLUMNS = ("batch", "donor")  # The only columns that a method may see of the query.
@@ -86,25 +81,7 @@ def simulated(**settings: int) -> Task:
 
 def wide(n_cells: int, seed: int = 0) -> Task:
     """Simulate data of the width that users bring, with half of `n_cells` on each side."""
-    return simulated(**_wide_settings(n_cells, seed))
-
-
-def write_wide(folder: str | Path, n_cells: int, seed: int = 0) -> None:
-    """Stream the data of `wide` into `folder`, holding one chunk of counts at a time.
-
-    The files are `rna.h5ad`, `atac.h5ad` and `peaks.h5ad`. The query's labels go to `truth.csv`.
-    """
-    simulation = Simulation(**_wide_settings(n_cells, seed))
-    with staged_folder(Path(folder)) as scratch, ExitStack() as stack:
-        simulation.obs["atac"][LABELS_KEY].to_csv(scratch / "truth.csv")
-        matrices = {}
-        for name, obs in simulation.obs.items():
-            path, var = scratch / f"{name}.h5ad", simulation.var[name]
-            ad.AnnData(obs=obs if name == "rna" else obs[[]], var=var).write_h5ad(path)
-            file = stack.enter_context(h5py.File(path, "a"))
-            matrices[name] = _create_csr(file, (len(obs), len(var)))
-        for name, counts in simulation.chunks():
-            _append_rows(matrices[name], counts)
+    return simulated(**wide_settings(n_cells, seed))
 
 
 def unlabelled(adata: ad.AnnData) -> ad.AnnData:
@@ -112,7 +89,8 @@ def unlabelled(adata: ad.AnnData) -> ad.AnnData:
     return ad.AnnData(adata.X, obs=adata.obs.filter(SAMPLE_COLUMNS), var=adata.var)
 
 
-def _wide_settings(n_cells: int, seed: int) -> dict[str, int]:
+def wide_settings(n_cells: int, seed: int) -> dict[str, int]:
+    """Give the keywords that simulate wide data."""
     return {
         "n_reference": n_cells // 2,
         "n_query": n_cells - n_cells // 2,
@@ -124,31 +102,3 @@ def _wide_settings(n_cells: int, seed: int) -> dict[str, int]:
         "n_novel_types": 0,
         "seed": seed,
     }
-
-
-def _create_csr(file: h5py.File, shape: tuple[int, int]) -> h5py.Group:
-    """Start the matrix X, whose row pointers may outgrow 32 bits."""
-    group = file.create_group("X")
-    group.attrs.update(
-        {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": shape}
-    )
-    for name, dtype, size in [("data", "u2", 0), ("indices", "i4", 0), ("indptr", "i8", 1)]:
-        group.create_dataset(
-            name,
-            (size,),
-            dtype,
-            maxshape=(None,),
-            chunks=(2**17,),
-            compression="lzf",
-            shuffle=True,
-        )
-    return group
-
-
-def _append_rows(group: h5py.Group, counts: sparse.csr_matrix) -> None:
-    indptr = counts.indptr[1:].astype(np.int64) + len(group["data"])
-    for name, values in [("data", counts.data), ("indices", counts.indices), ("indptr", indptr)]:
-        dataset = group[name]
-        start = len(dataset)
-        dataset.resize((start + len(values),))
-        dataset[start:] = values.astype(dataset.dtype)

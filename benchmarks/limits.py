@@ -3,7 +3,7 @@
 The simulated RNA has 2,000 genes, and 20,000 cells on each side. A refusal must fit in 4 GB.
 """
 
-from calls import QUIET, measured  # isort: skip (first, since it sets the number of threads)
+from speed import QUIET, measured  # isort: skip (first, since it sets the number of threads)
 
 import resource
 from functools import partial

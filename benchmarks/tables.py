@@ -103,18 +103,18 @@ def write_suite() -> None:
 
 
 def write_speed() -> None:
-    """Write the table of times."""
-    runs = pd.read_csv(RESULTS / "speed.csv")
-    table = pd.DataFrame(
-        {
-            "Cells": runs["cells"].map("{:,}".format),
-            "Method": runs["method"],
-            "CPU seconds": runs["seconds"].map("{:.1f}".format),
-            "Peak MB": runs["peak_mb"].map("{:,}".format),
-            "Accuracy": runs["accuracy"].map(number),
-        }
-    )
-    write_table("speed", table.set_index("Cells"))
+    """Write the tables of times. A call that was repeated has its median."""
+    runs = pd.read_csv(RESULTS / "speed.csv").groupby(["part", "call", "cells"]).median()
+    headings = {"peers": "Method", "formats": "File", "calls": "Call", "threads": "Threads"}
+    for part, rows in runs.reset_index().groupby("part"):
+        costs = rows[["elapsed" if part == "threads" else "seconds", "peak_mb"]].to_numpy()
+        rows["cost"] = [f"{seconds:.1f} s, {mb / 1024:.1f} GB" for seconds, mb in costs]
+        table = rows.pivot(index="call", columns="cells", values="cost")
+        table = table.rename(columns="{:,} cells".format).rename_axis(headings[part])
+        if part == "calls":  # only training is timed at every size
+            write_table("sizes", table.loc[["SCBRIDGE"]])
+            table = table.dropna(axis=1)
+        write_table(f"speed_{part}", table)
 
 
 if __name__ == "__main__":

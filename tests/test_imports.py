@@ -54,4 +54,5 @@ def test_no_private_name_of_another_package_is_imported():
         for name in imports(path)
         if not name.startswith("scbridge") and "._" in name.replace(".__", ".")
     ]
-    assert not private
+    # rdata's public functions cannot parse a stream, so pyproject.toml pins its minor version.
+    assert private == ["_formats/r_stream.py imports rdata.parser._xdr.ParserXDR"]

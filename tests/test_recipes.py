@@ -149,14 +149,12 @@ def test_short_recipes(data, briefly):
 
 
 def test_data(data, briefly):
-    first, species, nested, several, backed = ([block] for block in recipes("data.md"))
+    first, species, nested, several = ([block] for block in recipes("data.md"))
     parts = {"rna": data["rna"], "gene_activity": data["atac"], "peaks": data["peaks"]}
     data["atac"].obs["sample"] = [*"ab"] * 100
     mdata = run(first, **parts)["mdata"]
     run(nested, mdata=mdata, **briefly)
     assert scbridge.SCBRIDGE(mdata)._layout.classes.levels == ["lineage", "cell_type"]
-    mdata.write("atlas.h5mu")
-    assert is_right(run(backed, **briefly)["mdata"]["atac"])
     other = AnnData(data["rna"].X, var=data["rna"].var[[]])
     run(several, mdata=(mdata := changed(data, rna2=other.copy())), **briefly)
     assert queries(mdata) == ["atac", "rna2"]

@@ -14,8 +14,6 @@ from scbridge._data.columns import as_text, find_column, look_up, renamed
 from scbridge._formats.bundle import bundle
 from scbridge._keys import GIVEN_NAME, UNKNOWN, ResultKeys
 
-__all__ = ["Data", "Results", "in_order", "joint_anndata"]
-
 #: What holds results: a MuData, or the AnnData that `load_query_data` took.
 Data: TypeAlias = MuData | AnnData
 

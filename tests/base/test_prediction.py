@@ -49,11 +49,10 @@ def test_a_cell_does_not_depend_on_its_companions(cls, recipe, fitted, mdata, mo
     assert_predicts(model, mdata)
 
 
-def test_large_results_stay_on_disk_and_threads_change_nothing(cls, mdata, trained, monkeypatch):
+def test_large_results_stay_on_disk(mdata, trained, monkeypatch):
     expected = trained.get_latent_representation()
     monkeypatch.setattr(streaming, "CHUNK_CELLS", 50)
     monkeypatch.setattr(streaming, "_IN_MEMORY", 2_000)
-    monkeypatch.setattr(streaming, "get_num_threads", lambda: 3)
     found = trained.get_latent_representation()
     assert isinstance(found.base, np.memmap)
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-3)

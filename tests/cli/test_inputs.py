@@ -13,7 +13,7 @@ import scbridge
 from scbridge import InputError
 from scbridge._formats.write import write_mudata
 from scbridge._results import Results
-from scbridge.cli._steps import Settings
+from scbridge.cli._options import Settings
 from scbridge.cli._steps.assemble import assemble
 from scbridge.cli._steps.inputs import list_inputs
 from scbridge.cli._steps.label_tables import write_label_tables

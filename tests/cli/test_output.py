@@ -21,7 +21,8 @@ from scbridge import InputError
 from scbridge._files import files_under
 from scbridge._formats.bundle import bundle
 from scbridge.cli import app
-from scbridge.cli._steps import Settings, output
+from scbridge.cli._options import Settings
+from scbridge.cli._steps import output
 from scbridge.cli._steps.folder import RECORD, claim
 from scbridge.cli._steps.output import OutputError, check_writable, results_folder, write_outputs
 

@@ -88,6 +88,26 @@ def test_training_from_files_never_loads_a_matrix_whole(
     assert list(cls.load(tmp_path / "model", backed).predict()) == list(expected.predict())
 
 
+@pytest.mark.filterwarnings("ignore:.*of fork")
+def test_processes_share_the_cells_of_a_file(trained, mdata, tmp_path, monkeypatch):
+    expected, backed = trained.predict(soft=True), on_disk(mdata, tmp_path, "h5ad")
+    monkeypatch.setattr(streaming.torch, "get_num_threads", lambda: 2)
+    start = streaming._start_worker
+    monkeypatch.setattr(
+        streaming, "_start_worker", lambda job: (start(job), (tmp_path / "forked").touch())
+    )
+    found = trained.predict(backed, soft=True, batch_size=20)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert (tmp_path / "forked").exists()
+
+
+def test_a_long_matrix_is_sampled_in_runs_from_all_over():
+    rows = matrix.spread_rows(1_000_000, 2_000)
+    assert (len(rows), rows[0], rows[-1]) == (2_000, 0, 999_999)
+    assert (np.diff(rows) > 1).sum() < 200
+    assert np.diff(rows).max() < 10_000
+
+
 def test_a_missing_value_deep_in_a_file(mdata, tmp_path, monkeypatch):
     monkeypatch.setattr(matrix.Matrix.probe, "__defaults__", (20,))
     mdata["atac"].X.data[mdata["atac"].X.indptr[1]] = np.nan

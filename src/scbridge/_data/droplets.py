@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._matrices.droplets import find_cut
-from scbridge._matrices.matrix import Matrix
+from scbridge._matrices.matrix import Matrix, spread_rows
 
 _SAMPLE, _SAMPLE_PER_BATCH = 20_000, 5_000
 
@@ -19,8 +19,7 @@ def find_cuts(matrix: Matrix, batches: np.ndarray | None) -> list[str] | None:
     names = np.full(matrix.adata.n_obs, "") if batches is None else batches
     groups, cuts = pd.Series(names).groupby(names, sort=False).indices, []
     for batch, every in groups.items():
-        size = min(len(every), max(_SAMPLE // len(groups), _SAMPLE_PER_BATCH))
-        rows = np.sort(np.random.default_rng(0).choice(every, size, replace=False))
+        rows = every[spread_rows(len(every), max(_SAMPLE // len(groups), _SAMPLE_PER_BATCH))]
         read = partial(lambda rows, some: matrix.unlogged(matrix.rows(rows[some])), rows)
         if cut := find_cut(matrix.depths(rows, counts=matrix.kind == "integers"), read):
             cuts.append(f"{cut:.2f}:{batch}")

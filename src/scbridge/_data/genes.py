@@ -159,13 +159,6 @@ class Genes:
         names = self.names + [own.names[i] for i in new]
         return Genes(names, list(table.index), table.to_numpy()), replace(own_map, genes=places)
 
-    def subset(self, keep: np.ndarray) -> "Genes":
-        """Keep the genes at the sorted positions `keep`."""
-        kept = np.isin(self.alias_genes, keep)
-        aliases = [alias for alias, wanted in zip(self.aliases, kept, strict=True) if wanted]
-        renumbered = np.searchsorted(keep, self.alias_genes[kept])
-        return Genes([self.names[i] for i in keep], aliases, renumbered)
-
     def _map(self, column: str | None, ours: Any, theirs: Any) -> GeneMap:
         found = pd.Index(self.aliases, dtype=object).get_indexer(pd.Index(ours, dtype=object))
         pairs = pd.DataFrame({"feature": np.asarray(theirs), "gene": self.alias_genes[found]})

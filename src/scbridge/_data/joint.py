@@ -16,6 +16,7 @@ class JointReader(Reader):
 
     def __init__(self, source: Source, parts: Sequence[Reader]) -> None:
         self.source, self.parts, self.pairs, self._cuts = source, parts, None, None
+        self.is_backed = all(part.is_backed for part in parts)
         names = [part.modality for part in source.parts]
         self._parts = {names.index(part.source.modality): part for part in parts}
         #: The position of each cell's reference among all references.

@@ -2,12 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from scbridge._data.assays import (
-    usual_assay,
-)
-from scbridge._data.columns import (
-    Classes,
-)
+from scbridge._data.assays import usual_assay
+from scbridge._data.columns import Classes
 from scbridge._data.genes import GeneMap, Genes
 from scbridge._data.new_types import with_new_types
 

@@ -6,7 +6,7 @@ import pandas as pd
 from scbridge._checks import InputError
 from scbridge._data.columns import Classes
 from scbridge._data.limits import check_limit
-from scbridge._data.spelling import is_near_miss as _is_near_miss
+from scbridge._data.spelling import is_near_miss
 
 
 def find_new_types(labels: np.ndarray, classes: Classes, where: str) -> list[str]:
@@ -21,7 +21,7 @@ def find_new_types(labels: np.ndarray, classes: Classes, where: str) -> list[str
                 f"{where} has the label {name!r}, which is a group of the reference's types. Give "
                 "each cell its finest type, or leave it unlabelled."
             )
-        if near := [other for other in classes.finest if _is_near_miss(name, other)]:
+        if near := [other for other in classes.finest if is_near_miss(name, other)]:
             raise InputError(
                 f"{where} has the label {name!r}, which is not among the reference's types but "
                 f"close to {near[0]!r}. Spell it as the reference does or, if it is a new type, "

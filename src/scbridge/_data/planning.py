@@ -11,12 +11,7 @@ from mudata import MuData
 
 from scbridge._checks import InputError, show
 from scbridge._data import roles
-from scbridge._data.assays import (
-    guess_assay,
-    hinted_assay,
-    holds_peaks,
-    require_assay,
-)
+from scbridge._data.assays import guess_assay, hinted_assay, holds_peaks, require_assay
 from scbridge._data.columns import (
     blank_unlabelled,
     find_batches,
@@ -31,13 +26,7 @@ from scbridge._data.layout import Layout, Source
 from scbridge._data.limits import check_limit
 from scbridge._data.new_types import find_new_types
 from scbridge._data.options import Options
-from scbridge._data.peaks import (
-    map_to_genes,
-    map_to_peaks,
-    peak_names,
-    shared_peaks,
-    with_genes,
-)
+from scbridge._data.peaks import map_to_genes, map_to_peaks, peak_names, shared_peaks, with_genes
 from scbridge._data.unmeasured import measured_features
 from scbridge._formats.annotation import annotation_from_var
 from scbridge._matrices.matrix import Matrix, find_matrix

@@ -27,7 +27,7 @@ class Reader:
         self.batches: np.ndarray | None = opened.get("batch")
         #: For each cell, its row in the modality with its RNA, or -1; None without that modality.
         self.pairs: np.ndarray | None = opened.get("pairs")
-        self.repeated = self._genes.repeated
+        self.repeated, self.is_backed = self._genes.repeated, self.adata.isbacked
         #: The depth below which each row is an empty droplet. A labelled row is a cell.
         self._cuts: np.ndarray | None = None
         self._whole = self.source.kind == "integers"

@@ -11,7 +11,7 @@ from pandas.api.types import is_list_like
 from scbridge._checks import InputError, show
 from scbridge._data.assays import hinted_assay, holds_peaks
 from scbridge._data.limits import check_limit
-from scbridge._matrices.matrix import Matrix
+from scbridge._matrices.matrix import Matrix, spread_rows
 from scbridge._matrices.pairing import mispaired_share
 
 _PAIRING_CELLS = 2_000
@@ -142,7 +142,7 @@ def check_same_cells(mdata: MuData, genes: Matrix, peaks: Matrix, cuts: np.ndarr
     if not (_are_row_names(genes.adata.obs_names) or _are_row_names(peaks.adata.obs_names)):
         return
     theirs = require_peak_rows(mdata, genes.modality, peaks.modality)
-    ours = np.unique(np.linspace(0, len(theirs) - 1, _PAIRING_CELLS).astype(int))
+    ours = spread_rows(len(theirs), _PAIRING_CELLS)
     ours = ours[genes.depths(ours, counts=genes.kind == "integers") >= cuts[ours]]
     if not len(ours):
         return

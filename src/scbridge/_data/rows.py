@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-CHUNK_CELLS = 5_000
+CHUNK_CELLS = 2_000
 
 
 def chunks(n: int) -> list[slice]:

@@ -10,6 +10,7 @@ from scbridge._data.rows import stratified_sample
 
 _MIN_CELLS = 10
 _CELLS_PER_GROUP = 20
+_LEAST_RUNS = 3_000
 
 
 def sample_query(reader: Reader, max_cells: int, seed: int) -> tuple[Counts, np.ndarray]:
@@ -19,7 +20,12 @@ def sample_query(reader: Reader, max_cells: int, seed: int) -> tuple[Counts, np.
     """
     rows, rng = reader.cell_rows(), np.random.default_rng(seed)
     if len(rows) > max_cells:
-        parts = [rng.choice(len(rows), max_cells, replace=False)]
+        # One run of rows from each stretch of the data, since a file gives a run at once.
+        length = int(np.clip(max_cells // _LEAST_RUNS, 1, len(rows) // max_cells))
+        edges = np.linspace(0, len(rows), max_cells // length + 1).astype(int)
+        parts = [
+            (rng.integers(edges[:-1], edges[1:] - length + 1)[:, None] + range(length)).ravel()
+        ]
         for groups in (reader.labels, reader.batches):
             if groups is not None:
                 codes, names = pd.factorize(groups[rows])

@@ -1,14 +1,18 @@
 """Computing something for every cell, however many there are."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import current_process, get_context, parent_process
 from tempfile import TemporaryFile
+from threading import Thread
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+import torch
 from threadpoolctl import threadpool_limits
-from torch import get_num_threads
 from tqdm.auto import tqdm
 
 from scbridge._checks import at_least
@@ -18,9 +22,10 @@ from scbridge._data.rows import CHUNK_CELLS
 
 #: A result of more bytes than this stays in a temporary file, and is read as it is used.
 _IN_MEMORY = 2**29
-#: HDF5 reads on one thread at a time, so more threads than this would only wait.
-_THREADS = 3
+_WORKERS, _PARTS_FOR_A_WORKER = 8, 4
 _SECONDS_BEFORE_BAR = 3
+
+Arrays = dict[str, np.ndarray]
 
 
 class _Rows:
@@ -45,27 +50,53 @@ class _Rows:
             return np.asarray(np.memmap(file, self.dtype, "c", shape=self.shape))
 
 
+_job: list[Callable[[np.ndarray], Arrays]] = []
+
+
+def _end_with(parent: Any) -> None:
+    parent.join()
+    os._exit(1)
+
+
+def _start_worker(job: Callable[[np.ndarray], Arrays]) -> None:
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
+    Thread(target=_end_with, args=[parent_process()], daemon=True).start()  # unless it is killed
+    _job.append(job)
+
+
+def _work(part: np.ndarray) -> Arrays:
+    return _job[0](part)
+
+
+def _each(job: Callable[[np.ndarray], Arrays], parts: list[np.ndarray]) -> Iterator[Arrays]:
+    """Do a job for each part. HDF5 reads on one thread, so only processes can share the work."""
+    n_workers = min(torch.get_num_threads(), _WORKERS, len(parts) // _PARTS_FOR_A_WORKER)
+    can_fork = sys.platform == "linux" and not current_process().daemon
+    if n_workers < 2 or not can_fork or torch.cuda.is_initialized():
+        yield from map(job, parts)
+        return
+    with ProcessPoolExecutor(n_workers, get_context("fork"), _start_worker, (job,)) as pool:
+        yield from pool.map(_work, parts)
+
+
 def for_cells(
-    compute: Callable[[Counts], dict[str, np.ndarray]],
+    compute: Callable[[Counts], Arrays],
     reader: Reader,
     rows: np.ndarray | None = None,
     batch_size: int | None = None,
     *,
     quiet: bool = False,
-) -> dict[str, np.ndarray]:
-    """Compute named arrays for some `rows`, or all. One thread reads while others compute."""
+) -> Arrays:
+    """Compute named arrays for some `rows`, or for all."""
     rows = np.arange(len(reader)) if rows is None else rows
     size = CHUNK_CELLS if batch_size is None else at_least(batch_size, 1, "batch_size")
     parts = [rows[start : start + size] for start in range(0, len(rows), size)]
-    n_jobs = min(get_num_threads(), _THREADS, len(parts))
-    pool = Parallel(n_jobs, backend="threading", return_as="generator")
+    found = (_each if reader.is_backed else map)(lambda part: compute(reader.read(part)), parts)
     whole: dict[str, _Rows] = {}
     shown = {"desc": reader.source.modality, "unit": "cell", "unit_scale": True, "leave": False}
-    with (
-        tqdm(total=len(rows), delay=_SECONDS_BEFORE_BAR, disable=quiet or None, **shown) as bar,
-        threadpool_limits(1) if n_jobs > 1 else nullcontext(),
-    ):
-        found = pool(delayed(lambda part: compute(reader.read(part)))(part) for part in parts)
+    with tqdm(total=len(rows), delay=_SECONDS_BEFORE_BAR, disable=quiet or None, **shown) as bar:
         for arrays, part in zip(found, parts, strict=True):
             whole = whole or {name: _Rows(values, len(rows)) for name, values in arrays.items()}
             for name, values in arrays.items():

@@ -5,7 +5,7 @@ import pandas as pd
 
 from scbridge._checks import InputError, show
 from scbridge._data import logger
-from scbridge._matrices.matrix import Matrix
+from scbridge._matrices.matrix import Matrix, spread_rows
 from scbridge._matrices.padding import find_padding
 from scbridge._matrices.signature import PANEL
 
@@ -21,7 +21,8 @@ def measured_features(matrix: Matrix, batches: np.ndarray | None) -> pd.DataFram
     obs = matrix.adata.obs
     names = np.full(len(obs), "") if batches is None else batches
     every = pd.Series(names).groupby(names, sort=False).indices.values()
-    rows = np.sort(np.concatenate([r[:: 1 + len(r) * len(every) // _CELLS] for r in every]))
+    size = max(_CELLS // len(every), 1)
+    rows = np.sort(np.concatenate([r[spread_rows(len(r), size)] for r in every]))
     columns = (pd.factorize(c.iloc[rows].astype(str))[0] for _, c in obs.items())
     groupings = [
         pd.factorize(names[rows])[0],

@@ -17,8 +17,6 @@ from scbridge._formats.text import (
     read_rows,
 )
 
-__all__ = ["Annotation", "annotation_from_var", "read_annotation"]
-
 Annotation: TypeAlias = FilePath | pd.DataFrame
 
 # Headings in lower case without punctuation, the most specific first.

@@ -17,8 +17,6 @@ from scbridge._formats.text import (
     read_rows,
 )
 
-__all__ = ["decorations", "has_bases", "match_barcodes", "read_barcodes", "read_labels"]
-
 _SEQUENCE = re.compile(r"[ACGTN]{8,}")
 _HEADING = re.compile(r"(?i)(cell)?[ _.]?(barcodes?|ids?|names?)?|cells|index|obs_names|x|v1|0|")
 # Plain headings that say a column names the cells, and those that say it names something.

@@ -7,8 +7,6 @@ import h5py
 from scbridge._checks import InputError, show
 from scbridge._formats.fragments import is_fragments
 
-__all__ = ["foreign_file", "foreign_hdf5"]
-
 _R_SUFFIXES = {".rda", ".rdata", ".robj", ".qs", ".qs2", ".h5seurat"}
 _SEURAT = (
     "holds R objects in a form that only R reads. Load the Seurat object `x` there, and run:\n"

@@ -10,8 +10,6 @@ import numpy as np
 from scbridge._checks import InputError
 from scbridge._formats.text import FilePath, existing, first_fields, open_bytes
 
-__all__ = ["BARCODE", "CHROM", "END", "START", "FragmentReader", "is_fragments"]
-
 CHROM, START, END, BARCODE = range(4)
 
 CHUNK_BYTES = 2**23

@@ -9,8 +9,6 @@ import pandas as pd
 from scbridge._checks import InputError
 from scbridge._formats.text import FilePath, open_bytes
 
-__all__ = ["is_gff", "read_gff"]
-
 _ATTRIBUTE = re.compile(r'([^\s;=]+)(?:=([^;]*)| +"([^"]*)"| +([^;]*))')
 _KEYS = {
     "name": ("gene_name", "gene_symbol", "Name", "gene"),

@@ -8,8 +8,6 @@ import pandas as pd
 from scbridge._checks import InputError, show
 from scbridge._formats.text import MISSING, FilePath, plain_heading, read_rows
 
-__all__ = ["GENE_HEADINGS", "TYPE_HEADINGS", "headed", "read_markers"]
-
 # The likeliest first. They include those of Seurat's and scanpy's tables of markers.
 GENE_HEADINGS = (
     *("gene", "genesymbol", "officialgenesymbol", "symbol", "genename", "markergene", "marker"),

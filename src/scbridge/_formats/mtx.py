@@ -17,8 +17,6 @@ from scbridge._formats.barcodes import has_bases
 from scbridge._formats.peaks import read_peaks
 from scbridge._formats.text import counts_rows, open_bytes, plain_heading, positions, read_text
 
-__all__ = ["read_mtx"]
-
 # In order of preference: Cell Ranger's names, then those of Parse.
 _FEATURES = ("features", "genes", "peaks", "all_genes")
 _CELLS = ("barcodes", "cells", "cell_metadata")

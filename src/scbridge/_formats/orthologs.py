@@ -8,8 +8,6 @@ import pandas as pd
 from scbridge._checks import InputError, show
 from scbridge._formats.text import FilePath, read_rows
 
-__all__ = ["read_orthologs"]
-
 
 def _unversioned(names: pd.Series) -> pd.Series:
     return names.str.replace(r"^(ENS[A-Z]*[0-9]+)\.[0-9]+$", r"\1", regex=True)

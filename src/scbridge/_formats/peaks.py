@@ -5,8 +5,6 @@ import pandas as pd
 from scbridge._checks import InputError
 from scbridge._formats.text import FilePath, positions, read_rows
 
-__all__ = ["read_peaks"]
-
 
 def read_peaks(path: FilePath) -> pd.Index:
     """Read a BED or narrowPeak file as names such as `chr1:100-200`, one for each line."""

@@ -12,8 +12,6 @@ from scbridge._checks import InputError
 from scbridge._formats.bundle import bundle
 from scbridge._formats.r_objects import Node
 
-__all__ = ["read_rds"]
-
 #: The usual names of Seurat's assays, and of the modalities that they become.
 _MODALITIES = {"rna": "rna", "adt": "protein", "activity": "atac"}
 #: What R's users call the objects that have no class.

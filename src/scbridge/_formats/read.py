@@ -28,8 +28,6 @@ from scbridge._formats.tenx import (
 )
 from scbridge._formats.text import FilePath, existing
 
-__all__ = ["is_zarr", "read"]
-
 
 def is_zarr(folder: Path) -> bool:
     """Tell a zarr store from any other folder."""

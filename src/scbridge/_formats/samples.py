@@ -12,8 +12,6 @@ from scipy import sparse
 
 from scbridge._checks import InputError, show
 
-__all__ = ["name_libraries", "name_samples", "stack", "unused_name"]
-
 _EXTENSIONS = re.compile(r"(\.(h5ad|h5mu|h5|zarr|mtx|tsv|bed|txt|b?gz|zst))+$", re.IGNORECASE)
 # Cell Ranger and Parse give every sample's files these names. The folder above tells them apart.
 _GENERIC = re.compile(

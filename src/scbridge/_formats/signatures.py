@@ -14,8 +14,6 @@ from scbridge._checks import InputError, show
 from scbridge._formats.markers import GENE_HEADINGS, TYPE_HEADINGS, headed
 from scbridge._formats.text import MISSING, FilePath, as_numbers, as_rows, counts_rows
 
-__all__ = ["MarkerList", "read_signatures", "table_kind"]
-
 MarkerList: TypeAlias = Mapping[str, str | Iterable[str]] | pd.DataFrame | FilePath
 
 _TYPES = ("cellname", *TYPE_HEADINGS, "population", "identity", "source")

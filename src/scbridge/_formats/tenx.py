@@ -13,16 +13,6 @@ from scbridge._formats.bundle import bundle
 from scbridge._formats.samples import name_libraries
 from scbridge._formats.text import FilePath, existing
 
-__all__ = [
-    "MODALITIES",
-    "find_fragments",
-    "find_matrix",
-    "multi_samples",
-    "read_genomes",
-    "read_h5",
-    "split_features",
-]
-
 MODALITIES = {"Gene Expression": "rna", "Peaks": "atac", "Antibody Capture": "protein"}
 MODALITIES |= {"GEX": "rna", "ATAC": "atac", "ADT": "protein"}
 

@@ -16,21 +16,6 @@ from xopen import xopen
 
 from scbridge._checks import InputError, show
 
-__all__ = [
-    "MISSING",
-    "FilePath",
-    "as_numbers",
-    "as_rows",
-    "counts_rows",
-    "existing",
-    "first_fields",
-    "open_bytes",
-    "plain_heading",
-    "positions",
-    "read_rows",
-    "read_text",
-]
-
 FilePath = str | PathLike[str]
 
 MAX_TABLE_BYTES = 500_000_000

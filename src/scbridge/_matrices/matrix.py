@@ -12,6 +12,7 @@ from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
 
 from scbridge._checks import InputError, show
+from scbridge._linalg import log_normalize
 from scbridge._matrices.feature_types import assay_columns, interval_share
 from scbridge._matrices.values import (
     KINDS,
@@ -25,9 +26,21 @@ from scbridge._matrices.values import (
 SCALES = ("counts", "normalized")
 _PROBE_CELLS = 500
 _DEPTH_CELLS = 2_000
+#: Above so many rows, a sample is at least so many runs, each of at most so many rows.
+_SHORT, _RUNS, _RUN_ROWS = 30_000, 100, 16
 _DENSE_BLOCK = 10_000_000  # values
 #: So many empty rows are a sample if they have this share of a cell's features in another matrix.
 _MIN_EMPTIED, _AS_DEEP = 10, 0.25
+
+
+def spread_rows(n_rows: int, n: int) -> np.ndarray:
+    """Choose about `n` rows from all over a matrix.
+
+    A compressed file gives a run of rows as quickly as one, so a long matrix is read in runs.
+    """
+    length = 1 if n_rows <= max(_SHORT, n) else int(np.clip(n // _RUNS, 1, _RUN_ROWS))
+    starts = np.linspace(0, n_rows - length, min(n, n_rows) // length).astype(int)
+    return np.unique(starts[:, None] + np.arange(length))
 
 
 def _as_slice(rows: np.ndarray) -> slice | np.ndarray:
@@ -136,12 +149,9 @@ class Matrix:
         block = _copy_rows(stored, rows)
         return _canonical(block if self.columns is None else block[:, self.columns])
 
-    def _spread(self, n_cells: int) -> np.ndarray:
-        return np.unique(np.linspace(0, self.adata.n_obs - 1, n_cells).astype(int))
-
     def probe(self, n_cells: int = _PROBE_CELLS) -> sparse.csr_matrix:
         """Read a few rows from all over the matrix, unchecked."""
-        return self._copy(self.stored, self._spread(n_cells))
+        return self._copy(self.stored, spread_rows(self.adata.n_obs, n_cells))
 
     def unlogged(self, rows: sparse.csr_matrix) -> sparse.csr_matrix:
         """Undo the log, if any, of rows of this matrix."""
@@ -160,6 +170,14 @@ class Matrix:
         self._check_values(block.data)
         return block if np.array_equal(wanted, index) else block[order]
 
+    def normalised(
+        self, index: np.ndarray, to_genes: sparse.spmatrix, target: float | None
+    ) -> sparse.csr_matrix:
+        """Give rows on some genes, log-normalised to a `target` unless they are logged already."""
+        rows = self.rows(index)
+        values = rows @ to_genes
+        return log_normalize(values, depths(rows, counts=True), target) if target else values
+
     def depths(self, index: np.ndarray, *, counts: bool) -> np.ndarray:
         """Give the `depths` of the given rows, reading a bounded number at a time."""
         parts = (index[i : i + _DEPTH_CELLS] for i in range(0, len(index), _DEPTH_CELLS))
@@ -170,7 +188,7 @@ class Matrix:
         if sparse.issparse(self.stored) or isinstance(self.stored, np.ndarray):
             rows, values = np.arange(self.adata.n_obs), self.stored
         else:
-            rows, values = self._spread(_PROBE_CELLS), self.probe(_PROBE_CELLS)
+            rows, values = spread_rows(self.adata.n_obs, _PROBE_CELLS), self.probe(_PROBE_CELLS)
         if sparse.issparse(values):
             is_empty = sparse.csr_matrix(values).getnnz(axis=1) == 0
         else:

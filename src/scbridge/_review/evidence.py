@@ -10,7 +10,7 @@ import pandas as pd
 
 from scbridge._data.genes import GeneMap, feature_names
 from scbridge._data.rows import chunks, stratified_sample
-from scbridge._linalg import TINY, log_normalize
+from scbridge._linalg import TINY
 from scbridge._matrices.matrix import find_matrix, layer_names
 from scbridge._moments import Moments
 from scbridge._results import Results
@@ -31,13 +31,8 @@ def read_moments(results: Results, query: str, codes: np.ndarray) -> Moments | N
     to_genes = links.matrix(feature_names(matrix.var, query, links.column), len(kept["genes"]))
     rows = np.flatnonzero(codes >= 0)
     rows = rows[stratified_sample(codes[rows], _CELLS, np.random.default_rng(0))]
-    parts = []
-    for part in chunks(len(rows)):
-        values = matrix.rows(rows[part])
-        totals, values = np.asarray(values.sum(axis=1)).ravel(), values @ to_genes
-        if matrix.kind != "logged":
-            values = log_normalize(values, totals, kept["target"])
-        parts.append(values.toarray())
+    target = None if matrix.kind == "logged" else kept["target"]
+    parts = [matrix.normalised(rows[p], to_genes, target).toarray() for p in chunks(len(rows))]
     return Moments.of(np.vstack(parts), codes[rows])
 
 

@@ -11,16 +11,14 @@ from scbridge._checks import InputError, show
 from scbridge._data.genes import Genes, feature_names
 from scbridge._data.reader import Reader
 from scbridge._data.rows import chunks
-from scbridge._linalg import log_normalize
+from scbridge.reference._normalize import TOTAL
 
 N_NEIGHBOURS = 50
 _MAX_VALUES = 1_000_000_000
 
 
 def _normalised(reader: Reader, rows: np.ndarray, to_genes: sparse.spmatrix) -> sparse.csr_matrix:
-    values = reader.matrix.rows(rows)
-    totals, values = np.asarray(values.sum(axis=1)).ravel(), values @ to_genes
-    return log_normalize(values, totals) if reader.source.scale == "counts" else values
+    return reader.matrix.normalised(rows, to_genes, TOTAL * (reader.source.scale == "counts"))
 
 
 def _own_genes(reader: Reader) -> tuple[Genes, sparse.csr_matrix]:

@@ -8,10 +8,7 @@ import pandas as pd
 from mudata import MuData
 
 from scbridge._checks import InputError
-from scbridge._data.manager import (
-    make_actual,
-    plain_arguments,
-)
+from scbridge._data.manager import make_actual, plain_arguments
 from scbridge._data.options import Options
 from scbridge._data.planning import plan_layout
 from scbridge.base._keywords import refuse

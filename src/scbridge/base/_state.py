@@ -14,11 +14,7 @@ from scvi.model.base import BaseModelClass
 from scbridge._checks import InputError, show
 from scbridge._data.layout import Layout, Source
 from scbridge._data.log import log_choices
-from scbridge._data.manager import (
-    Manager,
-    make_actual,
-    print_registry,
-)
+from scbridge._data.manager import Manager, make_actual, print_registry
 from scbridge._data.reader import Reader
 from scbridge._saved.run import Run
 from scbridge.base import _training

@@ -1,13 +1,15 @@
 """The commands and their arguments."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 from scbridge import __version__
-from scbridge.cli import _options as o
-from scbridge.cli._console import settings, workflow
+from scbridge.cli._console import with_settings, workflow
+from scbridge.cli._options import ANY, ATAC, OUTPUT, QUERIES, REFERENCE, TRAINING, Settings
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -23,6 +25,19 @@ _NAMED = (
     "To give an option for one input only, put that input's name first: --batch-key atac=donor. "
     "The name is the file's, without its extension."
 )
+_SHOWN = ("compare", "condition_key", "sample_key")
+Queries = Annotated[
+    list[Path],
+    Argument(
+        metavar="QUERY",
+        help="The cells to label: .h5ad, .h5mu, .rds, zarr, 10x .h5, fragments, or Cell "
+        "Ranger folders. Several folders are one study, with the sample as batch.",
+    ),
+]
+Result = Annotated[
+    Path, Argument(metavar="RESULT", help="An .h5mu with results, or the --out of a run.")
+]
+Key = Annotated[str | None, Option(metavar="PREFIX", help="Which results, if there are several.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -35,169 +50,81 @@ def _show_version(wanted: bool) -> None:
 def _root(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+        Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Transfer cell types from annotated scRNA-seq to scATAC-seq, protein or another species."""
 
 
 @app.command(epilog=_NAMED)
+@with_settings(OUTPUT, REFERENCE, QUERIES, ATAC, ANY, TRAINING)
 def run(
-    labelled: Annotated[
-        Path,
-        typer.Argument(metavar="REFERENCE", help=_REFERENCES),
-    ],
-    queries: o.Queries,
-    out: o.Out,
-    overwrite: o.Overwrite = False,
-    compare: o.Compare = None,
-    markers: o.Markers = None,
-    condition_key: o.ConditionKey = None,
-    sample_key: o.SampleKey = None,
-    labels: o.Labels = None,
-    labels_key: o.LabelsKey = None,
-    unlabeled_category: o.Unlabeled = None,
-    reference: o.ReferenceModality = None,
-    add_reference: o.AddReference = None,
-    rename_labels: o.RenameLabels = None,
-    query: o.QueryModality = None,
-    separate: o.Separate = False,
-    orthologs: o.Orthologs = None,
-    query_labels: o.QueryLabels = None,
-    query_labels_key: o.QueryLabelsKey = None,
-    structure_key: o.StructureKey = None,
-    annotation: o.Annotation = None,
-    peaks: o.Peaks = None,
-    no_peaks: o.NoPeaks = False,
-    paired: o.Paired = None,
-    unpaired: o.Unpaired = False,
-    barcodes: o.Barcodes = None,
-    min_fragments: o.MinFragments = None,
-    assay: o.Assay = None,
-    batch_key: o.BatchKey = None,
-    layer: o.Layer = None,
-    input_scale: o.InputScale = None,
-    backed: o.Backed = False,
-    model: o.Model = o.ModelName.scbridge,
-    recipe: o.Recipe = o.RecipeName.default,
-    novel_types: o.NovelTypes = False,
-    max_rounds: o.MaxRounds = None,
-    max_cells: o.MaxCells = None,
-    seed: o.Seed = 0,
-    cpu: o.Cpu = False,
+    work: Any,
+    settings: Settings,
+    labelled: Annotated[Path, Argument(metavar="REFERENCE", help=_REFERENCES)],
+    queries: Queries,
 ) -> None:
     """Label queries from a reference: writes report.html, the labels, result.h5mu and model/."""
-    with workflow() as work:
-        work.run(labelled, queries, settings(work, locals()))
+    work.run(labelled, queries, settings)
 
 
 @app.command("reference")
+@with_settings("out", "overwrite", REFERENCE, ANY, "max_cells", "seed")
 def fit_reference(
-    labelled: Annotated[
-        Path,
-        typer.Argument(metavar="INPUT", help=_REFERENCES),
-    ],
-    out: o.Out,
-    overwrite: o.Overwrite = False,
-    labels: o.Labels = None,
-    labels_key: o.LabelsKey = None,
-    unlabeled_category: o.Unlabeled = None,
-    reference: o.ReferenceModality = None,
-    add_reference: o.AddReference = None,
-    rename_labels: o.RenameLabels = None,
-    assay: o.Assay = None,
-    batch_key: o.BatchKey = None,
-    layer: o.Layer = None,
-    input_scale: o.InputScale = None,
-    backed: o.Backed = False,
-    max_cells: o.MaxCells = None,
-    seed: o.Seed = 0,
+    work: Any,
+    settings: Settings,
+    labelled: Annotated[Path, Argument(metavar="INPUT", help=_REFERENCES)],
 ) -> None:
     """Fit a reference once, to share and to use with `scbridge predict`: writes reference.npz."""
-    with workflow() as work:
-        work.fit_reference(labelled, settings(work, locals()))
+    work.fit_reference(labelled, settings)
 
 
 @app.command(epilog=_NAMED)
+@with_settings(OUTPUT, QUERIES, ATAC, ANY, "model", "max_cells", "seed", "cpu")
 def predict(
+    work: Any,
+    settings: Settings,
     saved: Annotated[
-        Path,
-        typer.Argument(metavar="MODEL", help="A saved reference or model, or the --out of a run."),
+        Path, Argument(metavar="MODEL", help="A saved reference or model, or the --out of a run.")
     ],
-    queries: o.Queries,
-    out: o.Out,
-    overwrite: o.Overwrite = False,
-    compare: o.Compare = None,
-    markers: o.Markers = None,
-    condition_key: o.ConditionKey = None,
-    sample_key: o.SampleKey = None,
-    query: o.QueryModality = None,
-    separate: o.Separate = False,
-    orthologs: o.Orthologs = None,
-    query_labels: o.QueryLabels = None,
-    query_labels_key: o.QueryLabelsKey = None,
-    structure_key: o.StructureKey = None,
-    annotation: o.Annotation = None,
-    peaks: o.Peaks = None,
-    no_peaks: o.NoPeaks = False,
-    paired: o.Paired = None,
-    unpaired: o.Unpaired = False,
-    barcodes: o.Barcodes = None,
-    min_fragments: o.MinFragments = None,
-    assay: o.Assay = None,
-    batch_key: o.BatchKey = None,
-    layer: o.Layer = None,
-    input_scale: o.InputScale = None,
-    backed: o.Backed = False,
-    model: o.ModelForReference = None,
-    max_cells: o.MaxCells = None,
-    seed: o.Seed = 0,
-    cpu: o.Cpu = False,
+    queries: Queries,
 ) -> None:
     """Label new samples with a saved reference or model, without the reference's counts."""
-    with workflow() as work:
-        work.predict(saved, queries, settings(work, locals()))
+    work.predict(saved, queries, settings)
 
 
 @app.command()
+@with_settings("overwrite", "markers", *_SHOWN)
 def report(
-    result: o.Result,
+    work: Any,
+    settings: Settings,
+    result: Result,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="By default report.html beside RESULT.")
+        Path | None, Option(metavar="FILE", help="By default report.html beside RESULT.")
     ] = None,
-    key: o.Key = None,
-    overwrite: o.Overwrite = False,
-    compare: o.Compare = None,
-    markers: o.Markers = None,
-    condition_key: o.ConditionKey = None,
-    sample_key: o.SampleKey = None,
+    key: Key = None,
 ) -> None:
     """Write the report of results that exist."""
-    with workflow() as work:
-        shown = {"compare": compare, "condition_key": condition_key, "sample_key": sample_key}
-        work.report(result, out, markers, overwrite, key=key, **shown)
+    shown = {name: getattr(settings, name) for name in _SHOWN}
+    work.report(result, out, settings.markers, settings.overwrite, key=key, **shown)
 
 
 @app.command()
 def rename(
-    result: o.Result,
+    result: Result,
     names: Annotated[
         Path | None,
-        typer.Argument(
-            metavar="NAMES", help="An edited groups.csv, or groups beside their names."
-        ),
+        Argument(metavar="NAMES", help="An edited groups.csv, or groups beside their names."),
     ] = None,
     groupby: Annotated[
         str | None,
-        typer.Option(
-            metavar="COLUMN", help="Your own clusters, or scbridge_label for whole types."
-        ),
+        Option(metavar="COLUMN", help="Your own clusters, or scbridge_label for whole types."),
     ] = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Go back to the model's labels.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Go back to the model's labels.")] = False,
     query: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which query, if there are several.")
+        str | None, Option(metavar="NAME", help="Which query, if there are several.")
     ] = None,
-    key: o.Key = None,
+    key: Key = None,
 ) -> None:
     """Give groups or types your own names, in the results, the tables and the report."""
     with workflow() as work:
@@ -205,15 +132,16 @@ def rename(
 
 
 @app.command()
+@with_settings("overwrite", "model", "seed")
 def demo(
-    out: o.Out = Path("scbridge-demo"),
-    overwrite: o.Overwrite = False,
-    model: o.Model = o.ModelName.scbridge,
-    seed: o.Seed = 0,
+    work: Any,
+    settings: Settings,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")] = Path(
+        "scbridge-demo"
+    ),
 ) -> None:
     """Label simulated ATAC cells, score them against the truth and plot them. Needs no network."""
-    with workflow() as work:
-        typer.echo(work.demo(settings(work, locals())))
+    typer.echo(work.demo(replace(settings, out=out.expanduser())))
 
 
 def main() -> None:

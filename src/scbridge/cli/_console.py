@@ -3,15 +3,18 @@
 import logging
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from types import ModuleType
 from typing import Any, TextIO
 
 import typer
 
 from scbridge._checks import InputError
+from scbridge.cli._options import Settings
 
 
 def _as_flags(message: str, options: set[str]) -> str:
@@ -60,7 +63,7 @@ def workflow() -> Iterator[ModuleType]:
         with _plain_log("scbridge", sys.stderr), _plain_log("scvi", sys.stdout):
             yield _steps
     except InputError as error:
-        options = {field.name for field in fields(_steps.Settings)} | {"key", "groupby"}
+        options = {field.name for field in fields(Settings)} | {"key", "groupby"}
         raise _fail(_as_flags(str(error), options)) from error
     except (OutputError, OSError) as error:
         raise _fail(str(error)) from error
@@ -68,8 +71,25 @@ def workflow() -> Iterator[ModuleType]:
         raise _fail("Out of memory. Pass --backed, or a lower --max-cells.") from error
 
 
-def settings(work: ModuleType, arguments: dict[str, Any]) -> Any:
-    """Collect a command's options."""
-    options = {f.name: arguments[f.name] for f in fields(work.Settings) if f.name in arguments}
-    plain = {k: str(v) if isinstance(v, str) else v for k, v in options.items()}  # no enums
-    return work.Settings(**plain | {"out": options["out"].expanduser()})
+def with_settings(*taken: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the options of some names or panels. It gets its work, and their values."""
+    options = {
+        f.name: Parameter(f.name, Parameter.KEYWORD_ONLY, default=option, annotation=f.type)
+        for f in fields(Settings)
+        if {f.name, (option := f.metadata["option"]).rich_help_panel} & set(taken)
+    }
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**typed: Any) -> None:
+            values = {name: typed.pop(name) for name in options}
+            if "out" in values:
+                values["out"] = values["out"].expanduser()
+            with workflow() as work:
+                command(work, Settings(**values), **typed)
+
+        own = list(signature(command).parameters.values())[2:]
+        run.__signature__ = Signature([*own, *options.values()])  # type: ignore[attr-defined]
+        return run
+
+    return decorate

@@ -1,10 +1,23 @@
-"""The options that the commands share."""
+"""The options that the commands share, each described once."""
 
+# ruff: noqa: RUF009  (the calls give fields)
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+from typer import Option
+
+import scbridge
+
+OUTPUT, REFERENCE, QUERIES, ATAC = "Output", "Reference", "Queries", "ATAC queries"
+ANY, TRAINING = "Any input", "Training"
+#: Options that are typed as ``VALUE`` for all inputs, or as ``NAME=VALUE`` for one.
+PER_INPUT = (
+    *("annotation", "barcodes", "orthologs", "peaks", "query_labels", "query_labels_key"),
+    *("assay", "batch_key", "input_scale", "layer", "structure_key", "paired"),
+)
+Many = list[str] | None
 
 
 class ModelName(StrEnum):
@@ -21,127 +34,112 @@ class RecipeName(StrEnum):
     paper = "paper"
 
 
-def _option(panel: str, text: str, metavar: str | None = None, **more: Any) -> Any:
-    return Option(help=text, metavar=metavar, rich_help_panel=panel, **more)
+def _option(panel: str, metavar: str | None, text: str, default: Any = None, **more: Any) -> Any:
+    option = Option(default, help=text, metavar=metavar, rich_help_panel=panel, **more)
+    return field(default=default, metadata={"option": option})
 
 
 def _flag(panel: str, name: str, text: str) -> Any:
-    return Option(name, help=text, rich_help_panel=panel)
+    option = Option(False, name, help=text, rich_help_panel=panel)
+    return field(default=False, metadata={"option": option})
 
 
-_OUTPUT, _REFERENCE, _QUERY, _ATAC = "Output", "Reference", "Queries", "ATAC queries"
-_ANY, _TRAINING = "Any input", "Training"
-Many = list[str] | None
+@dataclass
+class Settings:
+    """The options as they were typed."""
 
-Queries = Annotated[
-    list[Path],
-    Argument(
-        metavar="QUERY",
-        help="The cells to label: .h5ad, .h5mu, .rds, zarr, 10x .h5, fragments, or Cell "
-        "Ranger folders. Several folders are one study, with the sample as batch.",
-    ),
-]
+    out: Path = _option(OUTPUT, "DIR", "The folder for the results.", ...)
+    overwrite: bool = _flag(OUTPUT, "--overwrite", "Replace earlier results.")
+    compare: str | None = _option(
+        OUTPUT, "COLUMN", "Clusters or labels to plot the calls against."
+    )
+    markers: Path | None = _option(
+        OUTPUT, "FILE", "Your genes to show by type: a list or a table."
+    )
+    condition_key: str | None = _option(
+        OUTPUT, "COLUMN", "Two conditions, whose composition the report tests."
+    )
+    sample_key: str | None = _option(
+        OUTPUT, "COLUMN", "The replicates of that test; by default the batches."
+    )
 
-Out = Annotated[Path, _option(_OUTPUT, "The folder for the results.", "DIR")]
-Overwrite = Annotated[bool, _flag(_OUTPUT, "--overwrite", "Replace earlier results.")]
-Compare = Annotated[
-    str | None, _option(_OUTPUT, "Clusters or labels to plot the calls against.", "COLUMN")
-]
-Markers = Annotated[
-    Path | None, _option(_OUTPUT, "Your genes to show by type: a list or a table.", "FILE")
-]
-ConditionKey = Annotated[
-    str | None, _option(_OUTPUT, "Two conditions, whose composition the report tests.", "COLUMN")
-]
-SampleKey = Annotated[
-    str | None, _option(_OUTPUT, "The replicates of that test; by default the batches.", "COLUMN")
-]
-Result = Annotated[
-    Path, Argument(metavar="RESULT", help="An .h5mu with results, or the --out of a run.")
-]
-Key = Annotated[str | None, Option(metavar="PREFIX", help="Which results, if there are several.")]
+    labels: Path | None = _option(REFERENCE, "FILE", "A CSV or TSV of barcodes and labels.")
+    labels_key: Many = _option(
+        REFERENCE, "COLUMN", "The labels; by default cell_type. Repeat from coarse to fine."
+    )
+    unlabeled_category: Many = _option(
+        REFERENCE, "LABEL", "A label that means no label. Repeat for several."
+    )
+    reference: Many = _option(
+        REFERENCE, "MODALITY", "The labelled one, if a file has several. Repeat for more."
+    )
+    add_reference: list[Path] | None = _option(
+        REFERENCE, "FILE", "A further labelled study. Repeat for more."
+    )
+    rename_labels: Many = _option(
+        REFERENCE, "FILE", "A table of old and new names, or OLD=NEW for each."
+    )
 
-Labels = Annotated[
-    Path | None, _option(_REFERENCE, "A CSV or TSV of barcodes and labels.", "FILE")
-]
-LabelsKey = Annotated[
-    Many,
-    _option(_REFERENCE, "The labels; by default cell_type. Repeat from coarse to fine.", "COLUMN"),
-]
-ReferenceModality = Annotated[
-    Many,
-    _option(_REFERENCE, "The labelled one, if a file has several. Repeat for more.", "MODALITY"),
-]
-AddReference = Annotated[
-    list[Path] | None, _option(_REFERENCE, "A further labelled study. Repeat for more.", "FILE")
-]
-RenameLabels = Annotated[
-    Many, _option(_REFERENCE, "A table of old and new names, or OLD=NEW for each.", "FILE")
-]
-Unlabeled = Annotated[
-    Many, _option(_REFERENCE, "A label that means no label. Repeat for several.", "LABEL")
-]
+    query: Many = _option(
+        QUERIES, "MODALITY", "What to label, if a file has several. Repeat for more."
+    )
+    separate: bool = _flag(QUERIES, "--separate", "Make each folder a query of its own.")
+    orthologs: Many = _option(QUERIES, "FILE", "Gene pairs, for another species.")
+    query_labels: Many = _option(QUERIES, "FILE", "Known labels of some cells, by barcode.")
+    query_labels_key: Many = _option(
+        QUERIES, "COLUMN", "The known labels, in the query or in that file."
+    )
+    structure_key: Many = _option(QUERIES, "KEY", "An embedding in obsm to use in place of peaks.")
 
-QueryModality = Annotated[
-    Many, _option(_QUERY, "What to label, if a file has several. Repeat for more.", "MODALITY")
-]
-Separate = Annotated[bool, _flag(_QUERY, "--separate", "Make each folder a query of its own.")]
-Orthologs = Annotated[Many, _option(_QUERY, "Gene pairs, for another species.", "FILE")]
-QueryLabels = Annotated[Many, _option(_QUERY, "Known labels of some cells, by barcode.", "FILE")]
-QueryLabelsKey = Annotated[
-    Many, _option(_QUERY, "The known labels, in the query or in that file.", "COLUMN")
-]
-StructureKey = Annotated[
-    Many, _option(_QUERY, "An embedding in obsm to use in place of peaks.", "KEY")
-]
+    annotation: Many = _option(
+        ATAC, "FILE", "Genes as GTF, GFF3, BED or a table, for peaks or fragments."
+    )
+    peaks: Many = _option(
+        ATAC, "FILE", "The peak matrix of gene activities, or peaks to count fragments on."
+    )
+    no_peaks: bool = _flag(ATAC, "--no-peaks", "Use gene activity alone.")
+    paired: Many = _option(
+        ATAC, "FILE", "The RNA of the same nuclei: a file, or a modality of the query's."
+    )
+    unpaired: bool = _flag(ATAC, "--unpaired", "Leave out the RNA of Cell Ranger ARC.")
+    barcodes: Many = _option(ATAC, "FILE", "The cells of a fragment file.")
+    min_fragments: int | None = _option(
+        ATAC, "N", "Otherwise, a cell has this many fragments; by default 1000.", min=1
+    )
 
-Annotation = Annotated[
-    Many, _option(_ATAC, "Genes as GTF, GFF3, BED or a table, for peaks or fragments.", "FILE")
-]
-Peaks = Annotated[
-    Many,
-    _option(_ATAC, "The peak matrix of gene activities, or peaks to count fragments on.", "FILE"),
-]
-NoPeaks = Annotated[bool, _flag(_ATAC, "--no-peaks", "Use gene activity alone.")]
-Paired = Annotated[
-    Many,
-    _option(_ATAC, "The RNA of the same nuclei: a file, or a modality of the query's.", "FILE"),
-]
-Unpaired = Annotated[bool, _flag(_ATAC, "--unpaired", "Leave out the RNA of Cell Ranger ARC.")]
-Barcodes = Annotated[Many, _option(_ATAC, "The cells of a fragment file.", "FILE")]
-MinFragments = Annotated[
-    int | None,
-    _option(_ATAC, "Otherwise, a cell has this many fragments; by default 1000.", "N", min=1),
-]
+    assay: Many = _option(ANY, "ASSAY", "rna, atac or protein; by default told from the data.")
+    batch_key: Many = _option(ANY, "COLUMN", "Samples or donors.")
+    layer: Many = _option(ANY, "LAYER", "A layer, X or raw; by default the counts.")
+    input_scale: Many = _option(
+        ANY, "SCALE", "counts or normalized; by default told from the values."
+    )
+    backed: bool = _flag(
+        ANY, "--backed", "Leave .h5ad and .h5mu counts on disk, and out of result.h5mu."
+    )
 
-Assay = Annotated[
-    Many, _option(_ANY, "rna, atac or protein; by default told from names.", "ASSAY")
-]
-BatchKey = Annotated[Many, _option(_ANY, "Samples or donors.", "COLUMN")]
-Layer = Annotated[Many, _option(_ANY, "A layer, X or raw; by default the counts.", "LAYER")]
-InputScale = Annotated[
-    Many, _option(_ANY, "counts or normalized; by default told from the values.", "SCALE")
-]
-Backed = Annotated[
-    bool,
-    _flag(_ANY, "--backed", "Leave .h5ad and .h5mu counts on disk, and out of result.h5mu."),
-]
+    model: ModelName | None = _option(
+        TRAINING, None, "By default scbridge, or a saved model's own.", case_sensitive=False
+    )
+    recipe: RecipeName = _option(
+        TRAINING, None, "Ours, or the method as published.", RecipeName.default
+    )
+    novel_types: bool = _flag(
+        TRAINING, "--novel-types", "Look for novel types in scBridge's paper recipe too."
+    )
+    max_rounds: int | None = _option(TRAINING, "N", "The most rounds of scBridge.", min=1)
+    max_cells: int | None = _option(
+        TRAINING, "N", "The most cells of each input to fit to. All are labelled.", min=100
+    )
+    seed: int = _option(TRAINING, "N", "Fixes the result.", 0, min=0, max=2**31 - 1)
+    cpu: bool = _flag(TRAINING, "--cpu", "Train on the CPU even if there is a GPU.")
 
-Model = Annotated[ModelName, _option(_TRAINING, "The model.", case_sensitive=False)]
-ModelForReference = Annotated[
-    ModelName | None,
-    _option(
-        _TRAINING, "The model to train on a reference; scbridge by default.", case_sensitive=False
-    ),
-]
-Recipe = Annotated[RecipeName, _option(_TRAINING, "Ours, or the method as published.")]
-NovelTypes = Annotated[
-    bool, _flag(_TRAINING, "--novel-types", "Look for novel types in scBridge's paper recipe too.")
-]
-MaxRounds = Annotated[int | None, _option(_TRAINING, "The most rounds of scBridge.", "N", min=1)]
-MaxCells = Annotated[
-    int | None,
-    _option(_TRAINING, "The most cells of each input to fit to. All are labelled.", "N", min=100),
-]
-Seed = Annotated[int, _option(_TRAINING, "Fixes the result.", "N", min=0, max=2**31 - 1)]
-Cpu = Annotated[bool, _flag(_TRAINING, "--cpu", "Train on the CPU even if there is a GPU.")]
+    @property
+    def model_class(self) -> Any:
+        """The model to train, unless a saved one decides that."""
+        return getattr(scbridge, (self.model or "scbridge").upper())
+
+    def levels(self, name: str = "") -> list[str]:
+        """Give the label columns, from coarse to fine, typed for one reference or else for all."""
+        typed, prefix = self.labels_key or (), f"{name}="
+        own = [key.removeprefix(prefix) for key in typed if key.startswith(prefix)]
+        return own or [key for key in typed if "=" not in key] or ["cell_type"]

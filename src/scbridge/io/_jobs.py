@@ -18,8 +18,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from scbridge._checks import InputError
 
-__all__ = ["Jobs"]
-
 T = TypeVar("T")
 
 _MAX_THREADS = 4  # by default; each holds a sample in memory, and its fragments on disk

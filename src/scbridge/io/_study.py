@@ -29,8 +29,6 @@ from scbridge.pp._intervals import (
     parse_intervals,
 )
 
-__all__ = ["read_study"]
-
 logger = logging.getLogger(__name__)
 
 Folders = Iterable[FilePath] | Mapping[str, FilePath]

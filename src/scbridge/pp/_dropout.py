@@ -9,8 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-__all__ = ["FLOOR", "PSEUDOCOUNT", "Mixture", "fit_mixture", "gamma_shape"]
-
 PSEUDOCOUNT = 1.01
 FLOOR = float(np.log10(PSEUDOCOUNT))
 

@@ -12,8 +12,6 @@ from scbridge._formats.barcodes import decorations, match_barcodes, read_barcode
 from scbridge._formats.fragments import FragmentReader
 from scbridge._formats.text import FilePath
 
-__all__ = ["Barcodes", "cells_by_depth", "check_not_background", "find_cells", "listed_cells"]
-
 logger = logging.getLogger(__name__)
 
 Barcodes = FilePath | Iterable[str] | Mapping[str, str]

@@ -36,8 +36,6 @@ from scbridge.pp._intervals import (
 )
 from scbridge.pp._peak_checks import check_genome_build
 
-__all__ = ["MIN_FRAGMENTS", "count_fragments"]
-
 logger = logging.getLogger(__name__)
 
 MIN_FRAGMENTS = 1_000

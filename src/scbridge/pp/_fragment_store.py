@@ -10,8 +10,6 @@ from scipy import sparse
 from scbridge._checks import InputError
 from scbridge._formats.fragments import BARCODE, CHROM, END, START
 
-__all__ = ["FragmentStore"]
-
 MAX_GENOME = 10**11
 
 _GROUPS = 32  # the cells of one group are counted together

@@ -34,8 +34,6 @@ from scbridge.pp._intervals import (
 )
 from scbridge.pp._peak_checks import check_genome_build, check_not_outer_join, open_features
 
-__all__ = ["gene_activity", "peak_gene_matrix"]
-
 
 def _link(
     peaks: pd.DataFrame, genes: GeneWindows, opened: pd.DataFrame | None

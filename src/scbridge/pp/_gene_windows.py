@@ -12,8 +12,6 @@ from scbridge._checks import InputError, show
 from scbridge._formats.annotation import Annotation, read_annotation
 from scbridge._formats.text import plain_heading
 
-__all__ = ["BIOTYPES", "MAX_LENGTH", "UPSTREAM", "GeneWindows", "activity", "gene_windows"]
-
 UPSTREAM = 2_000
 MAX_LENGTH = 500_000
 BIOTYPES = ("protein_coding",)

@@ -20,8 +20,6 @@ from scbridge.pp._impute_clusters import principal_components, spectral_clusters
 from scbridge.pp._impute_input import as_counts, as_totals, find_counts, label_codes
 from scbridge.pp._impute_regression import Cluster
 
-__all__ = ["impute", "impute_counts"]
-
 logger = logging.getLogger(__name__)
 
 

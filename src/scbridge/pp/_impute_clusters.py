@@ -14,8 +14,6 @@ from sklearn.preprocessing import normalize
 
 from scbridge.pp._dropout import FLOOR
 
-__all__ = ["OUTLIER", "principal_components", "spectral_clusters", "variable_genes"]
-
 OUTLIER = -1
 MAX_FITTED = 2000
 

@@ -12,8 +12,6 @@ from scipy import sparse
 from scbridge._checks import InputError, show
 from scbridge._matrices.matrix import find_matrix
 
-__all__ = ["as_counts", "as_totals", "find_counts", "label_codes"]
-
 _NO_LABEL = ("", "nan", "unknown")
 
 

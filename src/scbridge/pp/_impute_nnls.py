@@ -8,8 +8,6 @@ until no other predictor could lower the residual. The solution is that of the w
 import numpy as np
 from numba import njit
 
-__all__ = ["nnls"]
-
 _TOLERANCE = 1e-10
 _BATCH = 40  # Predictors that join the working set at a time.
 

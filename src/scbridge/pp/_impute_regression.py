@@ -9,8 +9,6 @@ from scipy import sparse
 from scbridge.pp._dropout import FLOOR, PSEUDOCOUNT, Mixture, fit_mixture
 from scbridge.pp._impute_nnls import nnls
 
-__all__ = ["Cluster", "n_mates_used"]
-
 _MAX_MATES = 500
 _MIN_GENES = 11
 _ENTRIES_PER_BLOCK = 2**20

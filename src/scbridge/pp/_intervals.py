@@ -9,16 +9,6 @@ from scipy import sparse
 
 from scbridge._checks import InputError, show
 
-__all__ = [
-    "are_intervals",
-    "check_chromosomes",
-    "chromosome_key",
-    "interval_names",
-    "merge_intervals",
-    "overlap_matrix",
-    "parse_intervals",
-]
-
 # The contig is greedy, so that it may itself contain "_", "-" or ":".
 _INTERVAL = re.compile(r"(\S+)[:_-]([0-9]{1,12})[:_-]([0-9]{1,12})")
 _PREFIX = re.compile(r"^(chr(om(osome)?)?[_-]?)?(0+(?=[0-9]))?")

@@ -10,8 +10,6 @@ from scipy.sparse.csgraph import connected_components
 from scbridge._checks import InputError
 from scbridge.pp._intervals import _keyed, overlap_matrix, parse_intervals
 
-__all__ = ["check_genome_build", "check_not_outer_join", "check_same_build", "open_features"]
-
 _SHIFTS = np.array([0, -20, -16, -12, -8, 8, 12, 16, 20]) * 1000
 _PROMOTER = 100  # bases on each side of a gene start
 _ENRICHED = 1.5  # real data give about 1 with the wrong build, and 4 or more with the right one

@@ -3,6 +3,5 @@
 from scbridge.cli._steps.commands import fit_reference, predict, report, run
 from scbridge.cli._steps.demo import demo
 from scbridge.cli._steps.rename import rename
-from scbridge.cli._steps.settings import Settings
 
-__all__ = ["Settings", "demo", "fit_reference", "predict", "rename", "report", "run"]
+__all__ = ["demo", "fit_reference", "predict", "rename", "report", "run"]

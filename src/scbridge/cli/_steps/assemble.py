@@ -12,11 +12,11 @@ from scbridge._data.layout import Layout
 from scbridge._data.options import NAMES, filled_columns
 from scbridge._formats.bundle import bundle
 from scbridge._formats.samples import unused_name
+from scbridge.cli._options import Settings
 from scbridge.cli._steps.inputs import Input, renames
 from scbridge.cli._steps.parts import Part, layer_of
 from scbridge.cli._steps.queries import QueryReader
 from scbridge.cli._steps.reference import read_references
-from scbridge.cli._steps.settings import Settings
 
 GIVEN_LABEL = "given_label"
 

@@ -16,6 +16,7 @@ from scbridge._files import saved_file
 from scbridge._formats.read import is_zarr
 from scbridge._formats.text import existing
 from scbridge._results import Results
+from scbridge.cli._options import Settings
 from scbridge.cli._steps.assemble import assemble, assemble_reference
 from scbridge.cli._steps.folder import REFERENCE_FILE, Folder, check_names, locked, name_unfinished
 from scbridge.cli._steps.inputs import files_read, list_inputs
@@ -28,7 +29,6 @@ from scbridge.cli._steps.output import (
     results_folder,
     write_outputs,
 )
-from scbridge.cli._steps.settings import Settings
 from scbridge.cli._steps.tables import without_cells
 from scbridge.pl._genes import Expression
 from scbridge.report._page import compared_queries, tested_queries
@@ -71,16 +71,15 @@ def model_options(settings: Settings) -> dict[str, Any]:
     """Give the keywords of the model's constructor."""
     given = {"novel_types": settings.novel_types, "max_rounds": settings.max_rounds}
     given = {name: value for name, value in given.items() if value}
-    if given and settings.model != "scbridge":
+    if given and settings.model == "gcnsc":
         raise InputError("--novel-types and --max-rounds are for --model scbridge only.")
-    return {"recipe": settings.recipe, **given}
+    return {"recipe": settings.recipe.value, **given}
 
 
 def run(labelled: Path, queries: Sequence[Path], settings: Settings) -> None:
     """Label queries from a reference."""
     if (fitted := without_cells(labelled, settings)) is not None:
-        model_class = getattr(scbridge, str(settings.model).upper())
-        return _reuse(lambda: (model_class, fitted), labelled, queries, settings)
+        return _reuse(lambda: (settings.model_class, fitted), labelled, queries, settings)
     options = model_options(settings)
     references, inputs = list_inputs(labelled, queries, settings)
     with results_folder(settings, files_read(references + inputs, settings)) as out:
@@ -88,7 +87,7 @@ def run(labelled: Path, queries: Sequence[Path], settings: Settings) -> None:
         mdata, keywords = assemble(references, inputs, settings)
         shown = _report_options(mdata, keywords, settings)
         check_writable(mdata, keywords["query"], out)
-        model_class = getattr(scbridge, str(settings.model).upper())
+        model_class = settings.model_class
         model_class.setup_mudata(mdata, **keywords)
         return _finish(model_class(mdata, **options), out, settings, shown)
 
@@ -110,14 +109,14 @@ def fit_reference(path: Path, settings: Settings) -> None:
     logger.info("%s. Use it with: scbridge predict %s QUERY --out DIR", fitted, settings.out)
 
 
-def _open_saved(folder: Path, model: str | None) -> tuple[Any, Any]:
+def _open_saved(folder: Path, settings: Settings) -> tuple[Any, Any]:
     """Give the class to train, and the reference or the model in a folder."""
     from scbridge.base._storage import holds_reference, saved_model_name  # imports scvi-tools
 
     if holds_reference(folder):
-        return getattr(scbridge, (model or "scbridge").upper()), scbridge.Reference.load(folder)
+        return settings.model_class, scbridge.Reference.load(folder)
     name = saved_model_name(folder)
-    if model not in (None, name.lower()):
+    if (model := settings.model) not in (None, name.lower()):
         raise InputError(f"{folder} holds a {name} model, but --model is {model}. Leave it out.")
     trained = getattr(scbridge, name).load(folder, False)
     if trained.recipe != "default":
@@ -134,7 +133,7 @@ def predict(folder: Path, queries: Sequence[Path], settings: Settings) -> None:
     name_unfinished(folder.parent if folder.name == MODEL else folder)
     if (folder / MODEL).is_dir() and not (folder / REFERENCE_FILE).is_file():
         folder /= MODEL
-    opened = partial(_open_saved, folder, settings.model)
+    opened = partial(_open_saved, folder, settings)
     _reuse(opened, saved_file(folder, MODEL_FILE), queries, settings)
 
 

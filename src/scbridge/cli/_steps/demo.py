@@ -7,13 +7,12 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from mudata import MuData
 
-import scbridge
 from scbridge import datasets, metrics, pl
 from scbridge._keys import UNKNOWN
 from scbridge._results import Results
+from scbridge.cli._options import Settings
 from scbridge.cli._steps.commands import model_options, train
 from scbridge.cli._steps.output import REPORT, results_folder, write_outputs
-from scbridge.cli._steps.settings import Settings
 from scbridge.pl._figure import figure_of
 
 logger = logging.getLogger(__name__)
@@ -47,7 +46,7 @@ def demo(settings: Settings) -> str:
     with results_folder(settings, more=[PLOT]) as out:
         logger.info("Simulating an RNA reference, and an ATAC query with one type that it lacks.")
         mdata = datasets.simulate(n_novel_types=1, seed=settings.seed)
-        model_class = getattr(scbridge, str(settings.model).upper())
+        model_class = settings.model_class
         model_class.setup_mudata(mdata)
         model = model_class(mdata, **model_options(settings))
         train(model, settings)

@@ -10,7 +10,7 @@ from scbridge._data.options import CHOICES
 from scbridge._formats.read import is_zarr
 from scbridge._formats.samples import name_samples, unused_name
 from scbridge._formats.text import existing
-from scbridge.cli._steps.settings import PER_INPUT, Settings
+from scbridge.cli._options import PER_INPUT, Settings
 from scbridge.io import is_fragments
 
 _FILES = ("annotation", "barcodes", "orthologs", "query_labels")

@@ -14,9 +14,9 @@ from scbridge._files import scratch_folder
 from scbridge._formats.text import existing
 from scbridge._formats.write import write_mudata
 from scbridge._results import Results
+from scbridge.cli._options import Settings
 from scbridge.cli._steps.folder import Folder, claim
 from scbridge.cli._steps.label_tables import GROUPS, LABELS, sample_files, write_label_tables
-from scbridge.cli._steps.settings import Settings
 
 logger = logging.getLogger(__name__)
 

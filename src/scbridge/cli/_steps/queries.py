@@ -15,10 +15,10 @@ from scbridge._checks import InputError, show
 from scbridge._data.assays import hinted_assay, holds_peaks, require_assay
 from scbridge._data.roles import find_peaks
 from scbridge._formats.text import existing, read_rows
+from scbridge.cli._options import Settings
 from scbridge.cli._steps.inputs import Input, holds_fragments, is_folder
 from scbridge.cli._steps.parts import Part, assay_of, take
 from scbridge.cli._steps.reference import Reference
-from scbridge.cli._steps.settings import Settings
 
 _BED = {".bed", ".narrowpeak", ".broadpeak"}
 

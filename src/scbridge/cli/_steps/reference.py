@@ -19,9 +19,9 @@ from scbridge._data.planning import gene_bodies
 from scbridge._data.roles import find_references
 from scbridge._formats.bundle import bundle
 from scbridge._matrices.matrix import Matrix, find_matrix
+from scbridge.cli._options import Settings
 from scbridge.cli._steps.inputs import Input, holds_fragments, renames
 from scbridge.cli._steps.parts import Part, assay_of, layer_of, take
-from scbridge.cli._steps.settings import Settings
 from scbridge.pp._gene_windows import gene_windows
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import scbridge
 from scbridge._checks import InputError
 from scbridge._formats.signatures import table_kind
+from scbridge.cli._options import Settings
 from scbridge.cli._steps.inputs import holds_fragments
-from scbridge.cli._steps.settings import Settings
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _FOR_CELLS = (
