@@ -9,11 +9,11 @@ import h5py
 import numpy as np
 import pandas as pd
 from data import LABELS_KEY, wide_settings
-from mudata import MuData
 from scipy import sparse
 from scipy.io import mmwrite
 
 from scbridge._files import staged_folder
+from scbridge._formats.bundle import bundle
 from scbridge.datasets._simulate import Simulation
 
 #: At most so many cells are simulated. Larger files repeat them.
@@ -125,4 +125,4 @@ def write_format(name: str) -> None:
     elif name == "cells.zarr":
         cells.write_zarr(name)
     else:
-        (MuData({"rna": cells}) if name == "cells.h5mu" else cells).write(name)
+        (bundle({"rna": cells}) if name == "cells.h5mu" else cells).write(name)

@@ -38,8 +38,9 @@ class Tree:
     #: The type of each state, and types × types heights at which two types part.
     types: np.ndarray
     heights: np.ndarray
-    #: Which branches lead to exactly one type.
+    #: Which branches lead to exactly one type, and which types arose from another.
     is_type: np.ndarray
+    derived: np.ndarray
 
     @classmethod
     def draw(cls, n_types: int, dice: Dice) -> "Tree":
@@ -63,7 +64,16 @@ class Tree:
         own = (nearest * lumping)[types] * dice.size(0.5, 1.6, len(types))
         paths = np.hstack([np.array(members).T[types], np.eye(len(types))])
         is_type = np.r_[np.sum(members, axis=1) == 1, np.zeros(len(types), bool)]
-        return cls(paths.astype("f4"), np.r_[lengths, own].astype("f4"), types, heights, is_type)
+        lengths, paths = np.r_[lengths, own].astype("f4"), paths.astype("f4")
+        branches = (paths * is_type).argmax(axis=1)[np.searchsorted(types, range(n_types))]
+        derived = np.zeros(n_types, bool)
+        # As a tumour does, a type may keep much of what marks its parent, and add far more.
+        for k in dice.permutation(n_types)[: dice.binomial(n_types // 2, dice.uniform(0, 0.45))]:
+            if not derived[parent := np.argsort(heights[k])[1]]:
+                derived[k] = True
+                paths[types == k, branches[parent]] = dice.uniform(0.4, 1)
+                lengths[branches[k]] = max(lengths[branches[k]], dice.size(0.2, 1.2))
+        return cls(paths, lengths, types, heights, is_type, derived)
 
 
 class Genome:
@@ -106,11 +116,13 @@ class World:
     def __init__(self, n_types: int, n_genes: int, features: str, dice: Dice) -> None:
         self.dice, self.tree, self.features = dice, (tree := Tree.draw(n_types, dice)), features
         self.genome = genome = Genome(n_genes, dice, antibodies=features == "antibodies")
-        # Beside the branches of the tree, there are programs that unrelated types share.
-        n_shared = dice.integers(0, 7)
-        users = dice.random((n_types, n_shared)) * (dice.random((n_types, n_shared)) < 0.35)
-        self.paths = np.hstack([tree.paths, users[tree.types]], dtype="f4")
-        self.lengths = np.r_[tree.lengths, dice.size(0.01, 0.4, n_shared)]
+        # Beside the branches of the tree, there are programs that unrelated types share. Others,
+        # such as memory or the cell cycle, are used by only some states of each type.
+        shape = len(tree.types), dice.integers(0, 9)
+        users = dice.random(shape) * (dice.random(shape) < 0.35)
+        users = np.where(dice.random(shape[1]) < 0.7, users[tree.types], users)
+        self.paths = np.hstack([tree.paths, users], dtype="f4")
+        self.lengths = np.r_[tree.lengths, dice.size(0.01, 0.4, shape[1])]
         self.changes = genome.changes(self.lengths)
         # Most types were named for a few genes that they alone switch on.
         usual = dice.chance(0.7) * dice.size(0.5, 10) * min(1, n_genes / n_types / 20)

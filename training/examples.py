@@ -16,7 +16,7 @@ from scbridge._tensors import as_tensor
 
 #: Cases of one shape are trained on together, so their sizes come from short lists.
 GENE_COUNTS = np.array([4, 8, 12, 20, 32, 50, 80, 128, 200, 320, 500, 750, 1100, 1500, 2000])
-CLUSTER_COUNTS = np.array([3, 7, 12, 18, 26, 36, 50])
+CLUSTER_COUNTS = np.array([3, 7, 12, 18, 26, 36, 50, 72])
 
 
 def nested(function: Any, *parts: Any) -> Any:

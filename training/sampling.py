@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from biology import Dice, Tissue, Tree
+from biology import Dice, Tissue, Tree, World
 
 #: The label of a barcode that holds no cell.
 EMPTY = -1
@@ -93,11 +93,11 @@ def count(tissue: Tissue, capture: Capture, depth: float, dice: Dice) -> np.ndar
     return counts.reshape(rates.shape)
 
 
-def peak_structure(tree: Tree, capture: Capture, noise: float, dice: Dice) -> np.ndarray:
+def peak_structure(world: World, capture: Capture, noise: float, dice: Dice) -> np.ndarray:
     """Give what the LSI of a query's peaks would show: its states, its batches, and noise."""
     n = 48
-    lengths = np.sqrt(tree.lengths * dice.size(0.4, 2.5, len(tree.lengths)), dtype="f4")
-    centres = tree.paths @ (dice.noise(len(lengths), n) * lengths[:, None])
+    lengths = np.sqrt(world.lengths * dice.size(0.4, 2.5, len(world.lengths)))
+    centres = world.paths @ (dice.noise(len(lengths), n) * lengths[:, None])
     points = capture.mixed(centres)
     points += capture.ambient[:, None] * (points.mean(axis=0) - points)
     points += dice.noise(capture.batches.max() + 1, n)[capture.batches] * dice.size(0.02, 0.3)

@@ -72,7 +72,7 @@ def _query(world: World, assay: str, total: float, dice: Dice) -> Query:
     values = normalized(counts, assay, total * (dice.size(0.2, 50) if dice.chance(0.2) else 1))
     if assay == "atac" and dice.chance(0.85):
         noise = dice.size(0.25, 1.8) * (reads * n_genes / 200) ** -0.25
-        features = peak_structure(tree, capture, noise, dice)
+        features = peak_structure(world, capture, noise, dice)
     else:
         spread = values.var(axis=0)
         features = values / np.sqrt(spread + SETTINGS.variance_floor * spread.mean() + 1e-9)
@@ -90,14 +90,16 @@ def _kept_types(tree: Tree, labels: np.ndarray, dice: Dice) -> np.ndarray:
     n_types, kind = len(tree.heights), dice.random()
     sizes = np.bincount(labels[labels != EMPTY], minlength=n_types) + 1e-9
     lacks = np.zeros(n_types, bool)
-    if kind < 0.2:  # one type, and more likely a common one
+    if kind < 0.16:  # one type, and more likely a common one
         lacks[dice.choice(n_types, p=np.sqrt(sizes) / np.sqrt(sizes).sum())] = True
-    elif kind < 0.3:  # a lineage
+    elif kind < 0.24:  # a lineage
         lacks = tree.heights[dice.choice(n_types, p=sizes / sizes.sum())] < dice.size(0.05, 1)
-    elif kind < 0.42:
+    elif kind < 0.34:
         lacks = dice.random(n_types) < dice.uniform(0.1, 0.6)
-    elif kind < 0.47:  # another tissue
+    elif kind < 0.4:  # another tissue
         lacks = sizes >= 1
+    elif kind < 0.55:  # a healthy tissue
+        lacks = tree.derived
     # The types that the query does not hold are the first to go, to reach one of the counts.
     order = np.lexsort([dice.random(n_types), sizes < 1, lacks])
     return np.sort(order[: TYPE_COUNTS[max(2, (~lacks).sum()) >= TYPE_COUNTS][-1]])

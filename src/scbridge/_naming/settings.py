@@ -55,8 +55,8 @@ class NamingSettings:
     variance_floor: float = 0.3
     n_scores: int = 96
     n_axes: int = 10
-    max_clusters: int = 50
-    cluster_growth: float = 0.4
+    max_clusters: int = 100
+    cluster_growth: float = 0.45
     n_cuts: int = 4
     n_genes: int = 2_000
     max_types: int = 300
