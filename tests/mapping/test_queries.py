@@ -49,12 +49,12 @@ def test_a_new_state_of_a_type_is_not_confident(mdata, other_rna):
 
 
 def test_a_state_that_novelty_misses_is_reported_as_a_split(mdata, other_rna):
-    mdata, rows = two_states(mdata, other_rna, 10, 5)
-    fit(SCBRIDGE, mdata)
+    mdata, rows = two_states(mdata, other_rna, 12, 5)
+    fit(SCBRIDGE, mdata).relabel(max_novelty=1)
     diagnostics = mdata.uns["scbridge"]["diagnostics"]["rna2"]
     (split,) = diagnostics["split_types"].itertuples()
     assert (split.cell_type, split.cells) == ("Type 2", pytest.approx(len(rows), abs=3))
-    assert set(split.raised.split(", ")) <= set(mdata["rna2"].var_names[:10])
+    assert set(split.raised.split(", ")) <= set(mdata["rna2"].var_names[:12])
     assert "called 'Type 2' fall into clearly separate groups" in diagnostics["verdict"]
     assert diagnostics["grade"] == "caution"
 

@@ -75,12 +75,11 @@ def refuse_misplaced(query: Mapped) -> None:
 def false_share(logits: np.ndarray, calls: np.ndarray, names: str) -> float:
     """Estimate the share of RNA `calls` that are unrelated to `logits`, and refuse a large one.
 
-    A temperature takes up logits that are somewhat too sure. False pairs go beyond that.
+    False pairs have themselves made the logits less sure, which a temperature takes back.
     """
     shares = np.bincount(calls, minlength=logits.shape[1]) / max(len(calls), 1) + 1e-4
     tempered = [
-        softmax(t * logits + max(1 - t, 0) * np.log(shares), axis=1)[np.arange(len(calls)), calls]
-        for t in np.geomspace(0.7, 3, 7)
+        softmax(t * logits, axis=1)[np.arange(len(calls)), calls] for t in np.geomspace(1, 3, 5)
     ]
     false = np.arange(20) / 20
     mixed = (f * shares[calls] + (1 - f) * np.array(tempered) for f in false)

@@ -17,6 +17,7 @@ from scbridge.pp._peak_checks import check_genome_build
 
 #: A group has about this many cells or more, and there are this few groups and at most so many.
 _GROUP_CELLS, _GROUPS = 60, (10, 100)
+_CUTS = 3
 MIN_CELLS, _MAX_CELLS = 300, 50_000
 #: The peaks are cut into so many bins by their counts, and each gives so many to the background.
 _BINS, _BACKGROUND = 10, 200
@@ -25,19 +26,14 @@ _MIN_COUNTS = 15
 
 @dataclass(frozen=True)
 class LikeCells:
-    """Some rows of a query, and the group of each."""
+    """Some rows of a query, and the groups × rows weights that take each group's mean."""
 
     rows: np.ndarray
-    codes: np.ndarray
-
-    @property
-    def members(self) -> sparse.csr_matrix:
-        """The groups × rows weights that take each group's mean."""
-        return averaging(self.codes)
+    members: sparse.csr_matrix
 
 
 def like_cells(structure: np.ndarray, usable: np.ndarray) -> LikeCells:
-    """Cut the `usable` cells into groups that share none, leaving out the tiny ones."""
+    """Cut the `usable` cells into groups, several times, lest the links rest on one cut."""
     rows = np.flatnonzero(usable)
     if len(rows) < MIN_CELLS:
         raise InputError(
@@ -46,9 +42,9 @@ def like_cells(structure: np.ndarray, usable: np.ndarray) -> LikeCells:
         )
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MAX_CELLS])
     n = int(np.clip(len(rows) // _GROUP_CELLS, *_GROUPS))
-    codes = KMeans(n, n_init=1, random_state=0).fit_predict(structure[rows])
-    kept = np.bincount(codes)[codes] >= _GROUP_CELLS / 6
-    return LikeCells(rows[kept], np.unique(codes[kept], return_inverse=True)[1])
+    cuts = (KMeans(n, n_init=1, random_state=i).fit_predict(structure[rows]) for i in range(_CUTS))
+    members = sparse.vstack([*map(averaging, cuts)], format="csr")
+    return LikeCells(rows, members[members.getnnz(axis=1) >= _GROUP_CELLS / 6])
 
 
 def gene_starts(annotation: Annotation, peaks: pd.DataFrame) -> pd.DataFrame:
@@ -90,10 +86,8 @@ def link(
     peaks: Peaks, groups: LikeCells, expression: pd.DataFrame, starts: pd.DataFrame, reach: int
 ) -> pd.DataFrame:
     """Link the `peaks` to those genes of groups × genes `expression` that start within `reach`."""
-    codes, sizes = np.full(len(peaks.rows), -1), np.bincount(groups.codes)
-    codes[groups.rows] = groups.codes
-    counts = peaks.sums(codes, len(sizes)).toarray()
-    totals, kept = counts.sum(axis=1), np.flatnonzero(counts.sum(axis=0) >= _MIN_COUNTS)
+    counts, sizes = peaks.sums(groups.rows, groups.members).toarray(), groups.members.getnnz(1)
+    totals, kept = counts.sum(axis=1), np.flatnonzero(counts.sum(axis=0) >= _CUTS * _MIN_COUNTS)
     access = _standardised(
         np.log1p(counts[:, kept] * (np.median(totals) / totals)[:, None]), sizes
     )

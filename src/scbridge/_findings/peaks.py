@@ -54,12 +54,8 @@ class Peaks:
         """The peaks' places."""
         return parse_intervals(self.names)
 
-    def sums(self, codes: np.ndarray, n_groups: int) -> sparse.csr_matrix:
-        """Give groups × peaks sums. A cell with a negative code is in no group."""
-        cells, total = np.flatnonzero(codes >= 0), sparse.csr_matrix((n_groups, len(self.names)))
-        for chunk in chunks(len(cells)):
-            part = cells[chunk]
-            entries = np.ones(len(part), np.float32), (codes[part], np.arange(len(part)))
-            members = sparse.csr_matrix(entries, (n_groups, len(part)))
-            total = total.astype(np.float32) + members @ self.matrix.rows(self.rows[part])
-        return total
+    def sums(self, cells: np.ndarray, members: sparse.csr_matrix) -> sparse.csr_matrix:
+        """Give groups × peaks sums of some `cells`, by their groups × cells `members`."""
+        members = members.astype(bool).astype(np.float32).tocsc()
+        parts = chunks(len(cells))
+        return sum(members[:, p].tocsr() @ self.matrix.rows(self.rows[cells[p]]) for p in parts)

@@ -65,6 +65,7 @@ def foreign_file(path: Path) -> InputError:
     )
     if suffixes & {".csv", ".tsv", ".txt"}:
         message += (
+            " For markers or mean profiles, use `Reference.from_markers` or `from_profiles`."
             " To convert a table of counts with a row for each gene, run:\n"
             f'  table = pandas.read_csv({str(path)!r}, sep=None, engine="python", index_col=0)\n'
             '  anndata.AnnData(table.T).write_h5ad("counts.h5ad")'

@@ -10,6 +10,7 @@ from scbridge._data import logger
 from scbridge._findings.peaks import Peaks
 from scbridge._findings.pseudobulk import compare
 from scbridge._keys import UNKNOWN
+from scbridge._linalg import averaging
 from scbridge._results import Data, Results
 from scbridge.tl._composition import check_transfer
 from scbridge.tl._design import Design
@@ -88,9 +89,8 @@ def differential_peaks(
         )
     n, n_types = samples.max() + 1, len(typed.names)
     sizes = typed.counts(samples, n)
-    sums = peaks.sums(
-        np.where(np.minimum(samples, typed.codes) < 0, -1, typed.codes * n + samples), n * n_types
-    )
+    cells = np.flatnonzero(np.minimum(samples, typed.codes) >= 0)
+    sums = peaks.sums(cells, averaging((typed.codes * n + samples)[cells], n * n_types))
     everything = sum(
         sums[k * n : (k + 1) * n].toarray() for k in range(n_types * (second is None))
     )
