@@ -165,7 +165,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["peers", "formats", "calls", "threads"])
     parser.add_argument("cells", nargs="+", type=int)
-    parser.add_argument("--only", nargs="+", help="some of the calls that start from files")
+    parser.add_argument("--only", nargs="+", help="some of the calls, but not those of results")
     parser.add_argument("--folder", type=Path, help="where to keep the simulated files")
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:

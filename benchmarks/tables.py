@@ -111,9 +111,6 @@ def write_speed() -> None:
         rows["cost"] = [f"{seconds:.1f} s, {mb / 1024:.1f} GB" for seconds, mb in costs]
         table = rows.pivot(index="call", columns="cells", values="cost")
         table = table.rename(columns="{:,} cells".format).rename_axis(headings[part])
-        if part == "calls":  # only training is timed at every size
-            write_table("sizes", table.loc[["SCBRIDGE"]])
-            table = table.dropna(axis=1)
         write_table(f"speed_{part}", table)
 
 
