@@ -8,6 +8,8 @@ UNDECIDED = "Undecided"
 #: After a renaming, the columns with the model's label and with the name of a cell's group.
 MODEL_LABEL, GIVEN_NAME = "model_label", "given_name"
 STATUSES = ("confident", "ambiguous", "low_quality", "novel")
+#: Where calls are cut, unless the user says otherwise.
+MIN_CONFIDENCE, MAX_NOVELTY = 0.7, 0.5
 
 
 @dataclass(frozen=True)

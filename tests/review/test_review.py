@@ -97,6 +97,14 @@ def test_names_outlive_their_column_and_an_older_table(model, mdata):
     assert not {"First", "Type 2"} & set(mdata["atac"].obs["scbridge_label"])
 
 
+def test_another_name_for_a_sure_group_keeps_its_markers(mdata):
+    before = scbridge.tl.label_groups(mdata)
+    sure = before.index[before["doubt"] == ""][0]
+    scbridge.tl.rename(mdata, {sure: "Naïve CD4 T"})
+    after = scbridge.tl.label_groups(mdata).loc[sure]
+    assert (after["label"], after["genes_for"]) == ("Naïve CD4 T", before.loc[sure, "genes_for"])
+
+
 def test_a_saved_reference_explains_too(mdata, tmp_path):
     Reference.fit(mdata["rna"]).save(tmp_path)
     cells = mdata["atac"].copy()

@@ -5,8 +5,8 @@ from scipy.special import softmax
 
 from scbridge import _linalg as linalg
 from scbridge._checks import InputError
+from scbridge._keys import MIN_CONFIDENCE
 from scbridge._mapping import Mapped
-from scbridge._naming.settings import MIN_CONFIDENCE
 
 #: A call of at least this confidence counts as evidence on the pairing.
 SURE = MIN_CONFIDENCE

@@ -9,6 +9,7 @@ import pandas as pd
 from scbridge._checks import InputError
 from scbridge._data.counts import Counts
 from scbridge._data.layout import Source
+from scbridge._keys import MIN_CONFIDENCE
 from scbridge._linalg import TINY, matrix_power, one_hot
 from scbridge._mapping.pupil import cluster_logits, learn
 from scbridge._mapping.side import Seen, Side
@@ -16,7 +17,6 @@ from scbridge._moments import Moments, column_moments
 from scbridge._naming import Named, NamingSettings, name_cells
 from scbridge._naming.groups import Groups, kinds_of
 from scbridge._naming.namer import Types
-from scbridge._naming.settings import MIN_CONFIDENCE
 from scbridge._tensors import as_tensor
 from scbridge.reference._normalize import TOTAL
 from scbridge.reference._profiles import Profiles

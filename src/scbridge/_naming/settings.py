@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-#: Where calls are cut, unless the user says otherwise.
-MIN_CONFIDENCE, MAX_NOVELTY = 0.7, 0.5
+from scbridge._keys import MAX_NOVELTY
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from scbridge._checks import InputError, show
 from scbridge._data.columns import as_text
-from scbridge._keys import MODEL_LABEL, UNKNOWN
+from scbridge._keys import MIN_CONFIDENCE, MODEL_LABEL, UNKNOWN
 from scbridge._linalg import TINY
 from scbridge._moments import Moments, top_genes
 from scbridge._results import Results, in_order
@@ -99,10 +99,13 @@ class Review:
     def sides(self, name: str) -> tuple[int | None, int]:
         """Give the type that a group is taken for, or None if it is novel, and its rival."""
         row, order = self.votes.loc[name], np.argsort(-self.mixes[self.names.index(name)])
-        label = row["label"] if self.is_named[name] else self.model_labels[name]
+        # A new name for a group that the model was sure of is another word for the same type.
+        is_sure = row["confidence"] >= MIN_CONFIDENCE and name not in self.splits
+        is_new = self.is_named[name] and (row["label"] in self.types or not is_sure)
+        label = row["label"] if is_new else self.model_labels[name]
         if label in self.types:
             first = self.types.index(label)
-        elif self.is_named[name] or label in (UNKNOWN, *self.results.classes):
+        elif is_new or label in (UNKNOWN, *self.results.classes):
             return None, order[0]
         else:  # a coarser label
             first = order[0]

@@ -7,10 +7,9 @@ import pandas as pd
 
 from scbridge._data.columns import Classes
 from scbridge._data.rows import chunks
-from scbridge._keys import STATUSES, UNDECIDED, UNKNOWN
+from scbridge._keys import MAX_NOVELTY, MIN_CONFIDENCE, STATUSES, UNDECIDED, UNKNOWN
 from scbridge._linalg import one_hot
 from scbridge._mapping.markers import group_name
-from scbridge._naming.settings import MAX_NOVELTY, MIN_CONFIDENCE
 from scbridge.base._scoring import Scores
 
 #: Where calls are cut, unless the user says otherwise.

@@ -88,7 +88,8 @@ def compare_proportions(
     level
         With nested labels, one of the columns of `labels_key`. By default the finest.
     conditions
-        The two to compare, the baseline first. By default the column's two, in its order.
+        The two to compare, the baseline first. By default they are in the order of the column's
+        categories, or else alphabetical.
     query
         The query, if there are several.
     key

@@ -8,6 +8,7 @@ import pandas as pd
 from mudata import MuData
 
 from scbridge._checks import InputError, show
+from scbridge._data import logger
 from scbridge._data.columns import as_text, find_column
 from scbridge._results import in_order
 
@@ -30,7 +31,7 @@ class Design:
         condition_key: str,
         conditions: Sequence[object] | None = None,
     ) -> "Design":
-        """Read the two columns. Without `conditions`, there must be two, in the column's order."""
+        """Read the two columns. Without `conditions`, there must be two."""
         samples = find_column(mdata, query, sample_key, "sample_key")
         given = find_column(mdata, query, condition_key, "condition_key")
         found, column = in_order(set(given) - {""}), mdata[query].obs.get(condition_key)
@@ -58,6 +59,8 @@ class Design:
                     "at least two a side. The cells of one sample are not replicates, so with "
                     "fewer, a change cannot be told from a difference between donors."
                 )
+        if conditions is None:
+            logger.info(f"Comparing {chosen[1]!r} against the baseline {chosen[0]!r}.")
         names = in_order(of_samples.index)
         codes = np.where(used, pd.Index(names, dtype=object).get_indexer(samples), -1)
         return cls(codes, names, (of_samples[names] == chosen[1]).to_numpy(), chosen)
