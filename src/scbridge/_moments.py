@@ -31,15 +31,16 @@ class Moments:
 
     @classmethod
     def of(cls, values: Any, codes: np.ndarray, n_groups: int = 0) -> "Moments":
-        """Summarise sparse or dense values. A cell with a negative code is in no group."""
+        """Summarise sparse or dense values. A cell with the code -1 is in no group."""
         sizes = np.bincount(codes + 1, minlength=n_groups + 1)[1:]
         if sparse.issparse(values):  # summing duplicates is far quicker than a sparse product
             values, shape = values.tocsr(), (len(sizes) + 1, values.shape[1])
+            data = values.data.astype(np.result_type(values.dtype, np.float32), copy=False)
             rows = np.repeat(codes.astype(values.indices.dtype) + 1, np.diff(values.indptr))
             means, squares = (
                 sparse.coo_matrix((x, (rows, values.indices)), shape).toarray()[1:]
                 / sizes.clip(1).astype(np.float32)[:, None]
-                for x in (values.data, values.data**2)
+                for x in (data, data**2)
             )
         else:
             average = averaging(codes, n_groups)

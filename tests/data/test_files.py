@@ -1,5 +1,7 @@
 """Data that stays on disk, and files that other programs wrote."""
 
+import multiprocessing
+
 import anndata
 import mudata
 import numpy as np
@@ -99,6 +101,16 @@ def test_processes_share_the_cells_of_a_file(trained, mdata, tmp_path, monkeypat
     found = trained.predict(backed, soft=True, batch_size=20)
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert (tmp_path / "forked").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*of fork")
+def test_no_process_outlives_a_failure(trained, mdata, tmp_path, monkeypatch):
+    monkeypatch.setattr(streaming.torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(streaming._Rows, "add", lambda self, rows: 1 / 0)
+    with pytest.raises(ZeroDivisionError) as failure:  # which keeps the frames alive
+        trained.predict(on_disk(mdata, tmp_path, "h5ad"), batch_size=5)
+    assert failure.traceback
+    assert not multiprocessing.active_children()
 
 
 def test_a_long_matrix_is_sampled_in_runs_from_all_over():

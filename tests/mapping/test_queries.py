@@ -48,7 +48,7 @@ def test_a_new_state_of_a_type_is_not_confident(mdata, other_rna):
     assert np.delete(confident, rows).mean() > 0.8
 
 
-def test_a_state_that_novelty_misses_is_reported_as_a_split(mdata, other_rna):
+def test_a_state_below_the_cut_of_novelty_is_reported_as_a_split(mdata, other_rna):
     mdata, rows = two_states(mdata, other_rna, 12, 5)
     fit(SCBRIDGE, mdata).relabel(max_novelty=1)
     diagnostics = mdata.uns["scbridge"]["diagnostics"]["rna2"]

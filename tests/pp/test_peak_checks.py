@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,11 +42,11 @@ def test_another_build_is_refused_even_if_some_chromosomes_agree():
         intervals(DISTAL[:100], 500),
         intervals([at for at in DISTAL if abs(STARTS - at).min() > 2000], 500),
         intervals(np.arange(0, 10**8, 500), 500),
-        intervals(np.unique(PEAKS // 5000 * 5000), 5000),
-        intervals(np.unique(DISTAL // 20_000 * 20_000), 20_000),
+        intervals(np.unique(DISTAL // 5000 * 5000), 5000),
     ],
-    ids=["all", "subset", "few", "distal", "every tile", "some bins", "wide bins"],
+    ids=["all", "subset", "few", "distal", "every tile", "some bins"],
 )
+@pytest.mark.filterwarnings("ignore:.*most open bins")
 def test_the_right_build_passes(opened):
     assert not refused(opened, STARTS)
 
@@ -61,8 +63,10 @@ def test_tiles_are_judged_by_those_that_are_open(width):
         table = intervals(at[at < starts[-1]], 3000).assign(chrom="chr1", strand="+")
         return table.assign(name=[f"Gene{i}" for i in table.index])
 
-    assert gene_activity(tiles, genes(STARTS - 250)).n_vars > 900
-    with pytest.raises(InputError, match="another genome build"):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*genome build")
+        assert gene_activity(tiles, genes(STARTS - 250)).n_vars > 900
+    with pytest.warns(UserWarning, match="another genome build"):
         gene_activity(tiles, genes(STARTS + 61_000))
 
 

@@ -3,8 +3,9 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Generator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import closing
 from multiprocessing import current_process, get_context, parent_process
 from tempfile import TemporaryFile
 from threading import Thread
@@ -70,15 +71,20 @@ def _work(part: np.ndarray) -> Arrays:
     return _job[0](part)
 
 
-def _each(job: Callable[[np.ndarray], Arrays], parts: list[np.ndarray]) -> Iterator[Arrays]:
+def _each(
+    job: Callable[[np.ndarray], Arrays], parts: list[np.ndarray], *, from_file: bool
+) -> Generator[Arrays]:
     """Do a job for each part. HDF5 reads on one thread, so only processes can share the work."""
     n_workers = min(torch.get_num_threads(), _WORKERS, len(parts) // _PARTS_FOR_A_WORKER)
-    can_fork = sys.platform == "linux" and not current_process().daemon
+    can_fork = from_file and sys.platform == "linux" and not current_process().daemon
     if n_workers < 2 or not can_fork or torch.cuda.is_initialized():
         yield from map(job, parts)
         return
     with ProcessPoolExecutor(n_workers, get_context("fork"), _start_worker, (job,)) as pool:
-        yield from pool.map(_work, parts)
+        try:
+            yield from pool.map(_work, parts)
+        except BrokenProcessPool as error:
+            raise MemoryError("A process that was labelling cells was killed.") from error
 
 
 def for_cells(
@@ -93,10 +99,11 @@ def for_cells(
     rows = np.arange(len(reader)) if rows is None else rows
     size = CHUNK_CELLS if batch_size is None else at_least(batch_size, 1, "batch_size")
     parts = [rows[start : start + size] for start in range(0, len(rows), size)]
-    found = (_each if reader.is_backed else map)(lambda part: compute(reader.read(part)), parts)
+    found = _each(lambda part: compute(reader.read(part)), parts, from_file=reader.is_backed)
     whole: dict[str, _Rows] = {}
     shown = {"desc": reader.source.modality, "unit": "cell", "unit_scale": True, "leave": False}
-    with tqdm(total=len(rows), delay=_SECONDS_BEFORE_BAR, disable=quiet or None, **shown) as bar:
+    bar = tqdm(total=len(rows), delay=_SECONDS_BEFORE_BAR, disable=quiet or None, **shown)
+    with bar, closing(found):
         for arrays, part in zip(found, parts, strict=True):
             whole = whole or {name: _Rows(values, len(rows)) for name, values in arrays.items()}
             for name, values in arrays.items():

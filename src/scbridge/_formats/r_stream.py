@@ -5,7 +5,7 @@ keep all of them in memory three times over.
 """
 
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -33,7 +33,13 @@ class _Parser(ParserXDR):
         with TemporaryFile() as scratch:
             for start in range(0, length, step := _LONG // 8):
                 part = super()._parse_array_values(dtype, min(step, length - start))
-                scratch.write(part.astype(kept).data)
+                try:
+                    part.astype(kept).tofile(scratch)
+                except OSError as error:
+                    raise InputError(
+                        f"The R object's matrices do not fit in {gettempdir()} ({error}). Make "
+                        "room there, or point TMPDIR at another disk."
+                    ) from error
             return np.memmap(scratch, kept, "c", shape=(length,))
 
 

@@ -108,7 +108,8 @@ class Mapped:
     @property
     def familiar(self) -> np.ndarray:
         """Which cells to learn from: those likely of a known type, or all if none is."""
-        familiar = (self.named.chances[:, -1] < 0.5) | (self.counts.labels >= 0)
+        familiar = self.named.chances[:, -1] < self.settings.max_novelty
+        familiar |= self.counts.labels >= 0
         familiar &= self.given == self.counts.labels
         return familiar | ~familiar.any()
 

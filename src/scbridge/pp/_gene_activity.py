@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,15 +33,15 @@ from scbridge.pp._intervals import (
     overlap_matrix,
     parse_intervals,
 )
-from scbridge.pp._peak_checks import check_genome_build, check_not_outer_join, open_features
+from scbridge.pp._peak_checks import check_genome_build, check_not_outer_join
 
 
 def _link(
-    peaks: pd.DataFrame, genes: GeneWindows, opened: pd.DataFrame | None
+    peaks: pd.DataFrame, genes: GeneWindows, counts: Any, *, check_build: bool = True
 ) -> tuple[sparse.csr_matrix, pd.DataFrame]:
     check_chromosomes(peaks["chrom"], genes.windows["chrom"], of="the peaks", to="the annotation")
-    if opened is not None:
-        check_genome_build(opened, genes.starts, what="the peaks")
+    if check_build:
+        check_genome_build(peaks, genes.starts, what="the peaks", counts=counts)
     rows, windows = overlap_matrix(peaks, genes.windows).nonzero()
     pairs = rows, genes.windows["gene"].to_numpy()[windows]
     links = sparse.csr_matrix((np.ones(len(rows), bool), pairs), (len(peaks), len(genes.var)))
@@ -62,8 +63,7 @@ def peak_gene_matrix(
     let the genome build of tiles be checked too.
     """
     genes = gene_windows(annotation, upstream=UPSTREAM, max_length=MAX_LENGTH)
-    peaks = parse_intervals(peak_names)
-    return _link(peaks, genes, peaks if counts is None else open_features(peaks, counts))
+    return _link(parse_intervals(peak_names), genes, counts)
 
 
 def _has_peaks(adata: AnnData) -> bool:
@@ -155,8 +155,7 @@ def gene_activity(
     peaks = _peak_counts(read(data) if isinstance(data, str | PathLike) else data, layer)
     genes = gene_windows(annotation, upstream=upstream, max_length=max_length, biotypes=biotypes)
     intervals = parse_intervals(peaks.var.index)
-    opened = open_features(intervals, peaks.probe()) if check_build else None
-    links, var = _link(intervals, genes, opened)
+    links, var = _link(intervals, genes, peaks.probe(), check_build=check_build)
     counts = peaks.rows(np.arange(peaks.adata.n_obs))
     check_not_outer_join(counts, peaks.var.index, "this matrix")
     return activity((counts @ links).sorted_indices(), peaks.adata.obs, var, source="peaks")

@@ -1,6 +1,8 @@
 """Guards against peaks that would give a plausible but wrong result."""
 
+import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,8 @@ _SHIFTS = np.array([0, -20, -16, -12, -8, 8, 12, 16, 20]) * 1000
 _PROMOTER = 100  # bases on each side of a gene start
 _ENRICHED = 1.5  # real data give about 1 with the wrong build, and 4 or more with the right one
 _MIN_EXPECTED = 20  # with fewer chance hits, enrichment cannot be told from noise
-_MAX_PEAK_WIDTH = 5000  # wider bins cannot tell a promoter from the nearest shift
+_MAX_PEAK_WIDTH = 2500  # wider features are bins
+_MAX_TILE_WIDTH = 5000  # wider bins cannot tell a promoter from the nearest shift
 _OPEN_TILES = 0.05
 
 
@@ -36,13 +39,15 @@ def _start_hits(opened: pd.DataFrame, starts: pd.DataFrame) -> np.ndarray:
     return np.array(hits)
 
 
-def _chance_hits(opened: pd.DataFrame, starts: pd.DataFrame) -> tuple[float, float] | None:
+def _chance_hits(
+    opened: pd.DataFrame, starts: pd.DataFrame, widest: int = _MAX_PEAK_WIDTH
+) -> tuple[float, float] | None:
     """Count the open `starts` and the open positions beside them, if they are about as many.
 
     A ratio, unlike the plain share of starts in peaks, is the same for a subset of the peaks.
     Peaks that avoid gene starts were filtered with this very build, and pass.
     """
-    if (opened["end"] - opened["start"]).median() > _MAX_PEAK_WIDTH:
+    if (opened["end"] - opened["start"]).median() > widest:
         return None
     hits = _start_hits(opened, starts)
     observed, expected = hits[:, 0], hits[:, 1:].mean(axis=1)
@@ -74,26 +79,33 @@ def check_same_build(ours: pd.DataFrame, theirs: pd.DataFrame, *, what: str) -> 
         )
 
 
-def open_features(features: pd.DataFrame, counts: sparse.csr_matrix) -> pd.DataFrame:
-    """Keep all peaks. Tiles lie side by side everywhere, so only the most open of them tell."""
-    touching = abs(features["start"].to_numpy()[1:] - features["end"].to_numpy()[:-1]) <= 1
-    if not len(touching) or touching.mean() < 0.5:
-        return features
-    cells = counts.getnnz(axis=0)
-    return features[cells > np.quantile(cells, 1 - _OPEN_TILES)]
+def check_genome_build(
+    opened: pd.DataFrame, starts: pd.DataFrame, *, what: str, counts: Any = None
+) -> None:
+    """Raise when peaks or fragments fall on gene `starts` no more often than beside them.
 
-
-def check_genome_build(opened: pd.DataFrame, starts: pd.DataFrame, *, what: str) -> None:
-    """Raise when peaks or fragments fall on gene `starts` no more often than beside them."""
-    if hits := _chance_hits(opened, starts):
+    Tiles lie side by side everywhere, so the most open are judged, by the `counts` of some cells.
+    They get only a warning, since the usual filter of tiles removes the promoters.
+    """
+    gaps = opened["start"].to_numpy()[1:] - opened["end"].to_numpy()[:-1]
+    are_tiles = counts is not None and (abs(gaps) <= 1).sum() > len(gaps) / 2
+    if are_tiles:
+        opened = opened[(cells := counts.getnnz(axis=0)) > np.quantile(cells, 1 - _OPEN_TILES)]
+    if not (hits := _chance_hits(opened, starts, _MAX_TILE_WIDTH)):
+        return
+    message = (
+        f"The annotation seems to be of another genome build than {what}: "
+        f"{hits[0]:,.0f} gene starts are accessible, against {hits[1]:,.0f} "
+        "positions 8 to 20 kb away, where the right build gives several times as many on "
+        "every chromosome. Use the genes of the build that "
+        "the reads were aligned to (hg19 or hg38, mm10 or mm39)."
+    )
+    if not are_tiles and (opened["end"] - opened["start"]).median() <= _MAX_PEAK_WIDTH:
         raise InputError(
-            f"The annotation seems to be of another genome build than {what}: "
-            f"{hits[0]:,.0f} gene starts are accessible, against {hits[1]:,.0f} "
-            "positions 8 to 20 kb away, where the right build gives several times as many on "
-            "every chromosome. Use the genes of the build that "
-            "the reads were aligned to (hg19 or hg38, mm10 or mm39). If the build is right, call "
-            "scbridge.pp.gene_activity(..., check_build=False) and use its result."
+            f"{message} If the build is right, call scbridge.pp.gene_activity(..., "
+            "check_build=False) and use its result."
         )
+    warnings.warn(f"{message} Removing the most open bins has the same effect.", stacklevel=2)
 
 
 def _has_separate_blocks(seen: sparse.csr_matrix) -> bool:

@@ -15,8 +15,9 @@ from scbridge.reference._space import marker_weights
 
 #: This share of the mean gene is added before a ratio is taken, lest rare genes' noise set it.
 _LIFT = 0.3
-#: A type has a gene from this share of that.
-_FOUND = 0.2
+#: A type has a gene from this share of that. One that is this many times higher in all types of
+#: one study is their marker, of which the other study has only ambient reads.
+_FOUND, _MARKER_FOLD = 0.2, 30
 #: A value that was filled in weighs this many cells, so that any measured one replaces it.
 _FILLED = 1e-3
 
@@ -87,7 +88,8 @@ def _rescaled(study: Study, target: Study, *, logged: bool) -> tuple[Study, floa
             ours, theirs = (s.means[s.types][:, genes].min(axis=0) for s in (study, target))
         lift = _LIFT * np.abs(theirs).mean() + TINY
         factors = (np.expm1(theirs) + lift) / (np.expm1(gain * ours) + lift)
-        is_told = shared.any() | (np.minimum(gain * ours, theirs) > _FOUND * lift)
+        is_common = np.minimum(gain * ours, theirs) > _FOUND * lift
+        is_told = shared.any() | (is_common & (np.abs(np.log(factors)) < np.log(_MARKER_FOLD)))
         before = means[:, genes]
         means[:, genes] = np.log1p(np.expm1(before) * np.where(is_told, factors, 1))
         variances[:, genes] *= (means[:, genes] + lift) / (before + lift)
