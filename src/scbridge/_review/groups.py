@@ -18,8 +18,8 @@ from scbridge._review.evidence import Evidence, read_moments
 N_GENES = 10
 #: Two groups of one label are a split type from this size.
 _SPLIT_CELLS = 20
-#: A group is probably of a type from this mean confidence, and a rival counts from this chance.
-_PROBABLE, RIVAL = 0.4, 0.2
+#: An unknown group may be of a type from this confidence, and a rival counts from this chance.
+_POSSIBLE, RIVAL = 0.4, 0.2
 #: A doubtful group fits its type poorly from this mean novelty.
 _POOR = 0.3
 
@@ -163,8 +163,9 @@ class Review:
         if self._is_shallow(name):
             return "has too few counts to tell"
         if self.model_labels[name] == UNKNOWN:
-            probable = row["confidence"] >= _PROBABLE
-            return f"is probably {rival}" if probable else f"matches no type; nearest is {rival}"
+            if row["confidence"] >= _POSSIBLE:
+                return f"may be {rival}, or a type that the reference lacks"
+            return f"matches no type; nearest is {rival}"
         if row["confident"] < 0.5 and row["novelty"] > max(_POOR, self.mixes[group, second]):
             return f"fits {row['label']} poorly, and may be a type that the reference lacks"
         if row["confident"] < 0.5:
