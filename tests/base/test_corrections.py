@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from scbridge import SCBRIDGE, pl, report
-from scbridge._data.new_types import _is_near_miss
+from scbridge._data.spelling import is_near_miss
 from tests.helpers import changed, fit, refused, results
 
 
@@ -68,7 +68,7 @@ def test_a_near_miss_of_a_type_is_refused(lacking, name):
     ],
 )
 def test_near_misses_of_real_names(name, known, is_near):
-    assert _is_near_miss(name, known) == is_near
+    assert is_near_miss(name, known) == is_near
 
 
 def test_another_number_is_another_type(lacking):
