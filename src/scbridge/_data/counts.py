@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import sparse
 
+Arrays = dict[str, np.ndarray]
+
 
 @dataclass
 class Counts:

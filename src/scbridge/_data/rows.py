@@ -6,9 +6,9 @@ import pandas as pd
 CHUNK_CELLS = 2_000
 
 
-def chunks(n: int) -> list[slice]:
+def chunks(n: int, size: int = CHUNK_CELLS) -> list[slice]:
     """Cut `n` rows into those that are read at a time."""
-    return [slice(start, start + CHUNK_CELLS) for start in range(0, n, CHUNK_CELLS)]
+    return [slice(start, start + size) for start in range(0, n, size)]
 
 
 def stratified_sample(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -17,16 +17,14 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from scbridge._checks import at_least
-from scbridge._data.counts import Counts
+from scbridge._data.counts import Arrays, Counts
 from scbridge._data.reader import Reader
-from scbridge._data.rows import CHUNK_CELLS
+from scbridge._data.rows import CHUNK_CELLS, chunks
 
 #: A result of more bytes than this stays in a temporary file, and is read as it is used.
 _IN_MEMORY = 2**29
 _WORKERS, _PARTS_FOR_A_WORKER = 8, 4
 _SECONDS_BEFORE_BAR = 3
-
-Arrays = dict[str, np.ndarray]
 
 
 class _Rows:
@@ -98,7 +96,7 @@ def for_cells(
     """Compute named arrays for some `rows`, or for all."""
     rows = np.arange(len(reader)) if rows is None else rows
     size = CHUNK_CELLS if batch_size is None else at_least(batch_size, 1, "batch_size")
-    parts = [rows[start : start + size] for start in range(0, len(rows), size)]
+    parts = [rows[part] for part in chunks(len(rows), size)]
     found = _each(lambda part: compute(reader.read(part)), parts, from_file=reader.is_backed)
     whole: dict[str, _Rows] = {}
     shown = {"desc": reader.source.modality, "unit": "cell", "unit_scale": True, "leave": False}

@@ -7,11 +7,9 @@ import numpy as np
 import torch
 from scvi.module.base import BaseModuleClass
 
-from scbridge._data.counts import Counts
+from scbridge._data.counts import Arrays, Counts
 from scbridge._saved.interpreter import Cells, Predictor
 from scbridge.reference._profiles import Profiles
-
-Arrays = dict[str, np.ndarray]
 
 
 class SteppedModule(BaseModuleClass):

@@ -9,7 +9,7 @@ from scvi.module.base import BaseModuleClass
 from torch import Tensor, nn
 
 from scbridge._bridge import Partner
-from scbridge._data.counts import Counts
+from scbridge._data.counts import Arrays, Counts
 from scbridge._data.layout import Layout
 from scbridge._linalg import ridge
 from scbridge._mapping import Seen, Side
@@ -20,8 +20,6 @@ from scbridge.reference._placer import Placer
 
 if TYPE_CHECKING:
     from scbridge.base._recipe import Recipe
-
-Arrays = dict[str, np.ndarray]
 
 
 class Embedder(Fitted):

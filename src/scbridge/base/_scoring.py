@@ -10,7 +10,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from scbridge._checks import InputError, show
-from scbridge._data.counts import Counts
+from scbridge._data.counts import Arrays, Counts
 from scbridge._data.features import NEW_SAMPLE
 from scbridge._data.layout import Layout
 from scbridge._data.manager import Manager
@@ -19,7 +19,7 @@ from scbridge._data.streaming import for_cells
 from scbridge._linalg import one_hot
 from scbridge._mapping.residual import is_other_sample
 from scbridge._saved.run import Run
-from scbridge.base._module import Arrays, TransferModule
+from scbridge.base._module import TransferModule
 
 _MATRICES = ("embedding", "probabilities", "structure", "residual")
 #: How many cells are compared with the model's own data, and how many of that data are tested.
