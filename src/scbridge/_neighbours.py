@@ -63,9 +63,3 @@ def close_differences(points: np.ndarray) -> np.ndarray:
     first, second = np.triu_indices(len(points), 1)
     close = np.argsort(pdist(points), kind="stable")[: int(np.ceil(_CLOSE * len(first)))]
     return points[first[close]] - points[second[close]]
-
-
-def close_distances(points: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    """Give the root mean square of each group's `close_differences`, or zero if it has none."""
-    parts = (close_differences(points[groups == k]) for k in range(n_groups))
-    return np.array([np.linalg.norm(part) / np.sqrt(max(len(part), 1)) for part in parts])

@@ -84,10 +84,19 @@ def test_default_alignment_sees_the_place_and_the_shape_of_reliable_cells():
     types, first = torch.zeros(200), torch.arange(200) < 100
 
     def loss(z, weights):
-        return default.alignment_loss(z, types, weights, anchors, types, torch.zeros(1, 4)).item()
+        return default.alignment_loss(z, anchors, types, weights, 2, 0.1).item()
 
     ones, moved = torch.ones(200), cells + 5 * first[:, None]
-    assert abs(loss(cells, ones)) < 0.3
-    assert loss(moved, ones) > 1
-    assert loss(cells * torch.tensor([2, 0, 0, 0]), ones) > 1
-    assert loss(moved, 1.0 * ~first) == pytest.approx(loss(cells, 1.0 * ~first), abs=1e-4)
+    # Half the mean distance, and the spread for each of two points that picks its own side.
+    mixed = torch.pdist(cells).mean().item() / 2 + 2 * (0.5 + 0.5)
+    assert loss(cells, ones) == pytest.approx(mixed, abs=0.2)
+    assert loss(moved, ones) > mixed + 1
+    assert loss(cells * torch.tensor([2, 0, 0, 0]), ones) > mixed + 1
+    assert loss(moved, 1.0 * ~first) == pytest.approx(loss(cells, 1.0 * ~first), abs=1e-2)
+
+
+def test_default_alignment_does_not_crowd_cells_onto_one_mean_profile():
+    cells = torch.randn(100, 4, generator=torch.Generator().manual_seed(0))
+    arguments = torch.zeros(100, 4), torch.zeros(100), torch.ones(100)
+    with_neighbours, without = (default.alignment_loss(cells, *arguments, x, 0.1) for x in (2, 0))
+    assert 0 < with_neighbours - without < 0.05

@@ -6,9 +6,6 @@ from torch.nn.functional import normalize
 
 from scbridge._linalg import TINY
 
-#: The weight of a squared cosine beside a distance, in the alignment loss.
-_SHAPE = 10.0
-
 
 def distances(first: Tensor, second: Tensor) -> Tensor:
     """Give all Euclidean distances, kept off zero, where they have no gradient."""
@@ -43,24 +40,21 @@ def pair_loss(z: Tensor, partners: Tensor, weights: Tensor) -> Tensor:
 
 
 def alignment_loss(
-    z: Tensor,
-    types: Tensor,
-    weights: Tensor,
-    anchors: Tensor,
-    anchor_types: Tensor,
-    prototypes: Tensor,
+    z: Tensor, anchors: Tensor, types: Tensor, weights: Tensor, spread: float, reach: float
 ) -> Tensor:
-    """Penalise any difference between a type's query cells `z` and its reference `anchors`.
+    """Penalise any difference between each type's query cells `z` and its reference `anchors`.
 
-    The energy distance matches where the two lie. In many dimensions it hardly sees their shapes,
-    so a second term matches the directions in which they spread from the type's prototype.
+    Each cell has an anchor of its type. Their energy distance, |z − a| − |z − z'| / 2, brings the
+    two clouds together, but in many dimensions it hardly sees their shapes. So each point also
+    picks a neighbour, in proportion to exp(−distance / `reach`), and pays a type's `spread` if
+    that is of its own side. An anchor counts once, however often it was drawn, or the query would
+    crowd onto the few rows of a small reference.
     """
-    across = (types[:, None] == anchor_types).float()
-    within = (types[:, None] == types) * weights * (1 - torch.eye(len(z), device=z.device))
-    weights = weights * (within.sum(dim=1) > 0)
-    across, within = (x / (x.sum(dim=1, keepdim=True) + TINY) for x in (across, within))
-    ours = normalize(z - prototypes[types.clamp(min=0).long()])
-    theirs = normalize(anchors - prototypes[anchor_types.long()])
-    between = distances(z, anchors) - _SHAPE * (ours @ theirs.T) ** 2
-    among = distances(z, z) - _SHAPE * (ours @ ours.T) ** 2
-    return _mean(2 * (between * across).sum(dim=1) - (among * within).sum(dim=1), weights)
+    n, both = len(z), torch.cat([z, anchors])
+    others = (types[:, None] == types) * weights * (1 - torch.eye(n, device=z.device))
+    weights, others = weights * others.any(dim=1), normalize(others, p=1)
+    gaps, copies = distances(both, both), (anchors[:, :1] == anchors[:, 0]).sum(dim=1)
+    energy = ((gaps[:n, n:] - gaps[:n, :n] / 2) * others).sum(dim=1)
+    picked = (others.clamp(min=torch.finfo().tiny).log().repeat(2, 2) - gaps / reach).softmax(1)
+    own_side = picked[:n, :n].sum(dim=1) + picked[n:, n:].sum(dim=1)
+    return _mean(energy + spread * own_side / copies, weights)

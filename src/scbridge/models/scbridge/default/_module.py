@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from scbridge._data.layout import Layout
+from scbridge._linalg import TINY
 from scbridge._mapping import Seen
 from scbridge._tensors import as_tensor
 from scbridge.base import TransferModule
@@ -17,75 +18,45 @@ from scbridge.models.scbridge._reliability import Reliability
 from scbridge.models.scbridge._shared import weighted_cross_entropy
 from scbridge.models.scbridge.default._losses import alignment_loss, pair_loss, structure_loss
 
-#: A hidden unit that is cut off only this far below zero passes its input on.
-_ALWAYS_ON = 30.0
+
+def _correction(n_input: int, n_hidden: int, n_output: int) -> nn.Module:
+    """Give a hidden layer whose output is zero at first."""
+    layers = nn.Sequential(nn.Linear(n_input, n_hidden), nn.ReLU(), nn.Linear(n_hidden, n_output))
+    for weights in layers[-1].parameters():
+        nn.init.zeros_(weights)
+    return layers
 
 
 class Network(nn.Module):
-    """An encoder with one hidden layer, a linear classifier on its embedding, and a labeller.
+    """An encoder, a linear classifier on its embedding, and a labeller.
 
-    The encoder reads the first `n_own` features. The labeller learns what the linear copy of the
-    namer misses, in a layer of its own, which no other loss pulls on.
+    The encoder reads the first `n_own` features, and is a linear map plus one hidden layer. The
+    labeller learns what the linear copy of the namer misses, in a layer of its own, which no other
+    loss pulls on.
     """
-
-    floor: Tensor
 
     def __init__(self, n_own: int, n_features: int, n_types: int, recipe: Any) -> None:
         super().__init__()
-        self.first = nn.Linear(n_own, recipe.n_hidden)
-        self.second = nn.Linear(recipe.n_hidden, recipe.n_latent)
+        self.linear = nn.Linear(n_own, recipe.n_latent)
+        self.bend = _correction(n_own, recipe.n_hidden, recipe.n_latent)
         self.classifier = nn.Linear(recipe.n_latent, n_types)
-        self.hidden = nn.Linear(n_features, recipe.n_hidden)
-        self.labeller = nn.Linear(recipe.n_hidden, n_types + 1)
-        for weights in self.labeller.parameters():
-            nn.init.zeros_(weights)
-        self.register_buffer("floor", torch.zeros(recipe.n_hidden))
+        self.labeller = _correction(n_features, recipe.n_hidden, n_types + 1)
 
-    @torch.no_grad()
     def start(self, linear: np.ndarray, offset: np.ndarray, prototypes: np.ndarray) -> None:
         """Start as the map ``x @ linear + offset``, and the distance to each type's prototype.
 
         A short training then has only to bend them.
         """
-        left, lengths, right = np.linalg.svd(linear, full_matrices=False)
-        n = min(int((lengths > 1e-6 * lengths[0]).sum()), len(self.floor))
-        self.first.weight[:n], self.first.bias[:n] = as_tensor(left[:, :n].T), 0
-        self.floor[:n] = -_ALWAYS_ON
-        second = np.pad(right[:n].T * lengths[:n], ((0, 0), (0, len(self.floor) - n)))
-        self.second.weight.data, self.second.bias.data = as_tensor(second), as_tensor(offset)
-        sharpness = 4 / ((prototypes - prototypes.mean(axis=0)) ** 2).sum(axis=1).mean().clip(1)
-        self.classifier.weight.data = as_tensor(sharpness * prototypes)
-        self.classifier.bias.data = as_tensor(-sharpness * (prototypes**2).sum(axis=1) / 2)
+        self.linear.weight.data, self.linear.bias.data = as_tensor(linear.T), as_tensor(offset)
+        slopes = prototypes / (np.square(prototypes).sum(axis=1).mean() ** 0.5 + TINY)
+        self.classifier.weight.data = as_tensor(slopes)
+        self.classifier.bias.data = as_tensor(-(slopes * prototypes).sum(axis=1) / 2)
 
     def forward(self, x: Tensor, start: Tensor) -> dict[str, Tensor]:
         """Give the embedding, the classifier's scores, and the labeller's change to `start`."""
-        z = self.second(self.first(x[:, : self.first.in_features]).clamp(min=self.floor))
-        logits = start + self.labeller(self.hidden(x).relu())
-        return {"embedding": z, "scores": self.classifier(z), "logits": logits}
-
-
-def _losses(batch: Mapping[str, Any], found: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Give the three losses of one query's batch, and the classifier's accuracy."""
-    z, targets, selected = found["embedding"], batch["targets"], batch["selected"]
-    n = len(z) // 2  # the second half are neighbours of the first
-    alignment = alignment_loss(
-        z[:n],
-        batch["groups"][:n],
-        batch["reliability"][:n],
-        batch["anchors"],
-        batch["anchor_types"],
-        batch["prototypes"],
-    )
-    if "partners" in batch:
-        alignment = alignment + pair_loss(z, batch["partners"], batch["paired"])
-    classification = weighted_cross_entropy(found["scores"], targets, selected)
-    right = found["scores"].argmax(dim=1) == targets.argmax(dim=1)
-    return {
-        "classification_loss": classification + cross_entropy(found["logits"], batch["chances"]),
-        "alignment_loss": alignment,
-        "structure_loss": structure_loss(z, batch["points"], batch["scales"], batch["groups"]),
-        "accuracy": (right * selected).sum() / selected.sum().clamp(min=1),
-    }
+        own = x[:, : self.linear.in_features]
+        z = self.linear(own) + self.bend(own)
+        return {"embedding": z, "scores": self.classifier(z), "logits": start + self.labeller(x)}
 
 
 class DefaultModule(TransferModule):
@@ -104,9 +75,28 @@ class DefaultModule(TransferModule):
         start = super().inference(tensors, query)["logits"]
         return self.networks[query](tensors["features"], start)
 
+    def _losses(self, batch: Mapping[str, Any], found: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Give the three losses of one query's batch, and the classifier's accuracy."""
+        z, targets, selected = found["embedding"], batch["targets"], batch["selected"]
+        n, recipe = len(z) // 2, self.recipe  # the second half are neighbours of the first
+        types, weights = batch["groups"][:n], targets[:n].amax(dim=1) * (batch["groups"][:n] >= 0)
+        alignment = alignment_loss(
+            z[:n], batch["anchors"], types, weights, recipe.spread, recipe.reach
+        )
+        if "partners" in batch:
+            alignment = alignment + pair_loss(z, batch["partners"], batch["paired"])
+        entropy = weighted_cross_entropy(found["scores"], targets, selected)
+        right = found["scores"].argmax(dim=1) == targets.argmax(dim=1)
+        return {
+            "classification_loss": entropy + cross_entropy(found["logits"], batch["chances"]),
+            "alignment_loss": alignment,
+            "structure_loss": structure_loss(z, batch["points"], batch["scales"], batch["groups"]),
+            "accuracy": (right * selected).sum() / selected.sum().clamp(min=1),
+        }
+
     def loss(self, tensors: list[dict[str, Any]], inference_outputs: list[Any]) -> LossOutput:
         """Sum the weighted losses over the queries. The metrics are means over them."""
-        parts = list(map(_losses, tensors, inference_outputs))
+        parts = list(map(self._losses, tensors, inference_outputs))
         total = sum(
             getattr(self.recipe, f"{name}_weight") * part[f"{name}_loss"]
             for part in parts

@@ -8,7 +8,7 @@ import pandas as pd
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
-from scbridge._neighbours import close_distances
+from scbridge._moments import Moments
 from scbridge.base import Plan, Recipe, Runner, Trained, TrainingData
 from scbridge.models.scbridge._reliability import cosines, describe_mixtures
 from scbridge.models.scbridge._shared import STOPPED_EARLY
@@ -16,9 +16,6 @@ from scbridge.models.scbridge.default._module import DefaultModule
 from scbridge.models.scbridge.default._rounds import DefaultRounds
 from scbridge.models.scbridge.default._sides import Anchors, Learner
 from scbridge.reference._profiles import Profiles
-
-#: The distance between two close cells of one type, in the reference's embedding.
-_UNIT = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +32,9 @@ class DefaultRecipe(Recipe):
         The number of rounds, of one epoch each, and the steps of an epoch.
     first_share
         The share of each type that the first round selects. The last round selects all.
-    least_reliability
-        Added to every cell's reliability, so that each type has some weight in the alignment.
+    spread, reach
+        The usual distance of a cell from its type's mean in the embedding, and the distance at
+        which the alignment loss tells neighbours apart.
     """
 
     name: ClassVar = "default"
@@ -46,7 +44,7 @@ class DefaultRecipe(Recipe):
         *("classification_weight", "alignment_weight", "structure_weight"),
     )
 
-    lr: float = 1e-2
+    lr: float = 2e-2
     weight_decay: float = 1e-2
     batch_size: int = 128
     n_hidden: int = 128
@@ -57,16 +55,23 @@ class DefaultRecipe(Recipe):
     max_rounds: int = 5
     steps_per_epoch: int = 80
     first_share: float = 0.7
-    least_reliability: float = 0.1
+    spread: float = 5.0
+    reach: float = 0.3
 
     def _embed_reference(self, profiles: Profiles) -> np.ndarray:
-        """Turn the reference's own space onto its main axes, with no query in sight."""
-        usual = profiles.balance @ close_distances(
-            profiles.latent, profiles.labels, len(profiles.sizes)
-        )
-        scale = np.float32(_UNIT / (usual if usual > TINY else profiles.latent.std()))
-        axes = linalg.principal_axes(profiles.latent, self.n_latent)
-        return scale * profiles.latent @ np.pad(axes, ((0, 0), (0, self.n_latent - axes.shape[1])))
+        """Turn the reference's own space onto its main axes, with no query in sight.
+
+        As in a query's structure, each axis loses the variance of the noise, which is taken to be
+        that of the faintest direction within types.
+        """
+        within = profiles.latent - profiles.centroids[profiles.labels]
+        noise = np.linalg.eigvalsh(within.T @ within / len(within))[0]
+        z = profiles.latent @ linalg.principal_axes(profiles.latent, self.n_latent)
+        z = z * np.sqrt((1 - noise / (z.var(axis=0) + TINY)).clip(0))
+        types = Moments.of(z, profiles.labels)
+        usual = types.balance @ np.sqrt(types.variances.sum(axis=1))
+        z = z * self.spread / max(usual, z.std(), TINY)
+        return np.pad(z, ((0, 0), (0, self.n_latent - z.shape[1]))).astype(np.float32)
 
     def _learner(
         self, module: DefaultModule, i: int, data: TrainingData, anchors: Anchors
@@ -75,20 +80,15 @@ class DefaultRecipe(Recipe):
         query = data.queries[i]
         points, n_types = query.seen.structure, data.n_types
         calls = np.where(query.familiar, query.probabilities.argmax(axis=1), -1)
-        ours = close_distances(points, calls, n_types)
-        theirs = close_distances(anchors.embedding, anchors.labels, n_types)
-        # Each type is scaled to its spread in the reference, as far as both sides can show that.
-        sizes = np.minimum(
-            np.bincount(calls[calls >= 0], minlength=n_types), np.bincount(anchors.labels)
-        )
-        sizes = sizes * (ours > TINY) * (theirs > TINY)
-        ratios = np.log((theirs + TINY) / (ours + TINY))
-        usual = sizes @ ratios / sizes.sum() if sizes.any() else 0.0
-        scales = np.exp(usual + query.probabilities @ ((ratios - usual) * sizes / (sizes + 20)))
-
+        # Each type is scaled to its spread in the reference. Both spreads lean on the usual ones.
+        found = Moments.of(points, calls, n_types)
+        ours = found.variances.sum(axis=1)
+        theirs = Moments.of(anchors.embedding, anchors.labels).variances.sum(axis=1)
+        usual = max(found.balance @ ours, points.var(), TINY)
+        scales = query.probabilities @ np.sqrt((theirs + self.spread**2) / (ours + usual))
         places = module.embedder(query.side.latent(query.seen))
         linear = np.zeros((query.side.n_own, places.shape[1]))
-        linear[: points.shape[1]] = np.exp(usual) * linalg.best_rotation(points, places)
+        linear[: points.shape[1]] = scales.mean() * linalg.best_rotation(points, places)
         module.networks[i].start(linear, places.mean(axis=0), anchors.prototypes)
 
         by_cell = {

@@ -83,9 +83,7 @@ class DefaultRounds(Schedule):
         progress.n_new = 0
         for i, learner in enumerate(self.learners):
             query, targets = learner.query, learner.query.probabilities
-            measured = self.module.reliabilities[i](*self.measure(i))
-            # Either posterior can round to zero for a whole type, which must still be aligned.
-            reliability = (measured + recipe.least_reliability) * targets.max(axis=1)
+            reliability = self.module.reliabilities[i](*self.measure(i)) * targets.max(axis=1)
             progress.reliability[learner.rows] = reliability * query.familiar
             selected_in, unlabelled = progress.selected_in[learner.rows], query.counts.labels < 0
             chosen = select_per_class(
@@ -102,7 +100,8 @@ class DefaultRounds(Schedule):
         for learner in self.learners:
             rng = np.random.default_rng([self.seed, epoch, rank])
             rows = learner.draw(shape, rng)
-            anchors = self.anchors.draw(learner.query.probabilities.argmax(axis=1)[rows], rng)
+            types = learner.query.probabilities.argmax(axis=1)[rows[:, : shape[1]]]
+            anchors = self.anchors.draw(types, rng)
             drawn.append(zip(rows, anchors, strict=True))
         return list(zip(*drawn, strict=True))
 
@@ -112,10 +111,7 @@ class DefaultRounds(Schedule):
             {name: values[rows] for name, values in learner.by_cell.items()}
             | {
                 "selected": self.progress.selected_in[learner.rows][rows] >= 0,
-                "reliability": self.progress.reliability[learner.rows][rows],
                 "anchors": self.anchors.embedding[drawn],
-                "anchor_types": self.anchors.labels[drawn],
-                "prototypes": self.anchors.prototypes,
             }
             for learner, (rows, drawn) in zip(self.learners, batch, strict=True)
         ]
