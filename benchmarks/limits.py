@@ -75,7 +75,7 @@ def main() -> None:
             for call, n in zip((train, train, refuse), sizes, strict=True)
         ]
         rows[what.capitalize()] = [
-            f"{n:,}: {cost['seconds']:.0f} s, {cost['peak_mb'] / 1000:.1f} GB"
+            f"{n:,}: {cost['seconds']:.0f} s, {cost['peak_mb'] / 1024:.1f} GB"
             for n, cost in zip(sizes, costs, strict=True)
         ]
         print(rows, flush=True)

@@ -1,5 +1,6 @@
 """The Python of the manual, run as it is printed, but on few cells and for few epochs."""
 
+import re
 from functools import partial, partialmethod
 from pathlib import Path
 
@@ -11,12 +12,14 @@ import pytest
 import scanpy
 import scvi
 from anndata import AnnData
+from typer.testing import CliRunner
 
 import scbridge
+from scbridge.cli import app
 from scbridge.pl import _layout
 from tests.cli.test_inputs import write_10x, write_fragments
 from tests.helpers import changed
-from tests.recipes import recipes, run
+from tests.recipes import DOCS, recipes, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:::mudata", "ignore:::anndata", "ignore:.*of fork")
 
@@ -52,6 +55,17 @@ def test_quick_start(data):
     obs = found["model"].adata["atac"].obs
     assert list(obs["scbridge_label"][:20]) == list(data["atac"].obs["cell_type"][:20])
     assert Path("report.html").is_file()
+
+
+def test_the_shell_line_that_draws_the_quick_start(data, monkeypatch):
+    monkeypatch.setattr(scanpy.settings, "autoshow", False)
+    for name in ("rna", "atac", "peaks"):
+        data[name].write_h5ad(f"{name}.h5ad")
+    page = (DOCS / "quick-start.md").read_text(encoding="utf-8")
+    (command,) = re.findall(r"^scbridge (run rna.*)", page, re.MULTILINE)
+    assert CliRunner().invoke(app, command).exit_code == 0
+    run(re.findall(r"python -c '(.*)'", page))
+    assert Path("figures/scbridge_umap.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_review():

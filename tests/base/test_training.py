@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch import Callback
 
 from scbridge._data import streaming
-from scbridge._data.rows import stratified_sample
+from scbridge._matrices.rows import stratified_sample
 from tests.helpers import (
     GOOD,
     TYPES,

@@ -60,7 +60,7 @@ def test_training_from_files_never_loads_a_matrix_whole(
     cls, tissue, tmp_path, suffix, monkeypatch
 ):
     monkeypatch.setattr(streaming, "CHUNK_CELLS", 100)
-    monkeypatch.setattr(matrix, "_DEPTH_CELLS", 100)
+    monkeypatch.setattr(matrix.chunks, "__defaults__", (100,))
     monkeypatch.setattr(matrix.Matrix.probe, "__defaults__", (100,))
     monkeypatch.setattr("scbridge._data.peaks._OUTER_JOIN_CELLS", 100)
     monkeypatch.setattr("scbridge._data.unmeasured._CELLS", 100)

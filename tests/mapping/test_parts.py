@@ -28,9 +28,7 @@ def test_a_reference_cell_is_placed_without_its_own_noise(rng):
     values = sparse.csr_matrix(rng.poisson(1.0, (200, 3000)).astype("f4"))
     labels = np.arange(200) % 2
     moments = Moments.of(values, labels)
-    space = Space.fit(
-        values, labels, None, moments.means, moments.variances, np.ones(3000), seed=0
-    )
+    space = Space.fit(values, labels, None, moments, np.ones(3000), seed=0)
 
     def gap(placed):
         first, second = (placed[labels == k, 0].mean() for k in (0, 1))

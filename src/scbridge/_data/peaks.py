@@ -27,11 +27,7 @@ _OUTER_JOIN_CELLS = 2_000
 
 def peak_names(matrix: Matrix, scale: str = "counts") -> pd.Index:
     """Name the peaks of a matrix, refusing one whose values cannot be summed or compared."""
-    if scale != "counts":
-        raise InputError(
-            f"{matrix} holds transformed values, such as TF-IDF, but peaks are summed as "
-            "counts. Put the peaks' counts in layers['counts'], or set `layer`."
-        )
+    matrix.require_counts(scale)
     names = feature_names(matrix.var, matrix.modality)
     check_not_outer_join(matrix.probe(_OUTER_JOIN_CELLS), names, f"modality {matrix.modality!r}")
     return names

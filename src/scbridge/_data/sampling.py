@@ -6,7 +6,7 @@ import pandas as pd
 from scbridge._checks import InputError
 from scbridge._data.counts import Counts
 from scbridge._data.reader import Reader
-from scbridge._data.rows import stratified_sample
+from scbridge._matrices.rows import stratified_sample
 
 _MIN_CELLS = 10
 _CELLS_PER_GROUP = 20

@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 from scbridge._checks import at_least
 from scbridge._data.counts import Arrays, Counts
 from scbridge._data.reader import Reader
-from scbridge._data.rows import CHUNK_CELLS, chunks
+from scbridge._matrices.rows import CHUNK_CELLS, chunks
 
 #: A result of more bytes than this stays in a temporary file, and is read as it is used.
 _IN_MEMORY = 2**29

@@ -11,8 +11,8 @@ from scbridge._checks import InputError
 from scbridge._data.assays import holds_peaks
 from scbridge._data.genes import feature_names
 from scbridge._data.roles import peak_rows
-from scbridge._data.rows import chunks
 from scbridge._matrices.matrix import Matrix, find_matrix, layer_names
+from scbridge._matrices.rows import chunks
 from scbridge._results import Results
 from scbridge.pp._intervals import parse_intervals
 
@@ -33,11 +33,7 @@ class Peaks:
             rows = peak_rows(mdata, query, name)
             if rows is not None and layer_names(mdata[name]) and holds_peaks(mdata[name], name):
                 matrix = find_matrix(mdata[name], name, "atac", layer)
-                if matrix.scale(None) != "counts":
-                    raise InputError(
-                        f"{matrix} holds transformed values, such as TF-IDF. Put the peaks' "
-                        "counts in layers['counts']."
-                    )
+                matrix.require_counts()
                 return cls(matrix, rows)
         raise InputError(
             f"No modality holds peak counts for the cells of {query!r}. Add one that has those "

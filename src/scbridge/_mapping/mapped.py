@@ -26,9 +26,8 @@ _MIN_GENES = 3
 
 def as_types(reference: Profiles, genes: np.ndarray, n_axes: int) -> Types:
     """Give a reference's types on some `genes`, with their main axes of variation there."""
-    moments = Moments(reference.sizes, reference.means, reference.variances).on(genes)
-    offsets = reference.latent - reference.centroids[reference.labels]
-    axes = matrix_power(offsets.T @ offsets / len(offsets), 0.5) @ reference.axes[:, genes]
+    moments = reference.moments.on(genes)
+    axes = matrix_power(reference.within, 0.5) @ reference.axes[:, genes]
     scaled = axes / moments.scale
     axes = np.linalg.eigh(scaled @ scaled.T)[1][:, ::-1][:, :n_axes].T @ axes
     axes = np.pad(axes, ((0, n_axes - len(axes)), (0, 0)))
@@ -44,7 +43,7 @@ def _target(reference: Profiles, counts: Counts, source: Source, present: np.nda
         return float(max(np.median(counts.totals), np.median(np.diff(counts.genes.indptr))))
     if reference.assay != "rna" or reference.scale != "counts":
         return TOTAL
-    levels = reference.balance @ np.expm1(reference.means)
+    levels = reference.moments.balance @ np.expm1(reference.means)
     ours = counts.genes.sum() / (counts.totals.sum() + TINY)
     return float(TOTAL * levels[present].sum() / levels.sum() / ours)
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
 from scbridge._naming import Named
 from scbridge._naming.gene_network import FLOOR
@@ -19,7 +18,7 @@ def _to_latent(
     """
     axes, sizes = reference.axes[:, genes], reference.sizes
     offsets = reference.latent - reference.centroids[reference.labels]
-    shared = (offsets.T @ offsets / len(offsets) @ axes * axes).sum(axis=0)
+    shared = (reference.within @ axes * axes).sum(axis=0)
     own = np.maximum(sizes @ reference.variances[:, genes] / sizes.sum() - shared, 0)
     scores = centroids[reference.labels] + offsets @ (axes @ loadings)
     design = np.column_stack([scores, np.ones(len(scores))])
@@ -28,13 +27,13 @@ def _to_latent(
 
 
 class Placement(Fitted):
-    """An affine map from a cell's structure and scores.
+    """An affine map from a cell's scores.
 
     Its scores are about gain × (its type's centroid − the mean centroid of the query's mix).
     """
 
     def __init__(self) -> None:
-        super().__init__("slopes", "offset")
+        super().__init__("which", "slopes", "offset")
 
     def fit(self, reference: Profiles, genes: np.ndarray, named: Named, types: np.ndarray) -> None:
         """Fit to cells that were compared on `genes`, and have these chances of the types."""
@@ -47,17 +46,10 @@ class Placement(Fitted):
         usual = squares.mean() + TINY
         shown = (types.T @ scores * (centroids - origin)).sum()
         gain = max((shown + usual) / (types.sum(axis=0) @ squares + usual), FLOOR)
-        # One ATAC cell's genes are mostly noise, so most of them give way to its structure.
-        own = viewing.settings.own_share if view.chromatin else 1
-        to_scores = [(1 - own) * linalg.ridge(view.structure, scores, FLOOR)]
-        to_scores += [own * (i == which) * np.eye(len(origin)) for i in range(len(view.scores))]
         loadings = viewing.reference_loadings[which] / viewing.viewer["units"][1 + which]
         to_latent = _to_latent(reference, genes, loadings, centroids)
-        self.keep(
-            slopes=np.vstack(to_scores) @ to_latent[:-1] / gain,
-            offset=np.r_[origin, 1] @ to_latent,
-        )
+        self.keep(which=which, slopes=to_latent[:-1] / gain, offset=np.r_[origin, 1] @ to_latent)
 
-    def forward(self, viewed: np.ndarray) -> np.ndarray:
-        """Place cells, given their structure and both sets of scores side by side."""
-        return viewed @ self["slopes"] + self["offset"]
+    def forward(self, scores: list[np.ndarray]) -> np.ndarray:
+        """Place cells, given both sets of their scores."""
+        return scores[self["which"]] @ self["slopes"] + self["offset"]

@@ -117,7 +117,7 @@ class Side(Fitted):
 
     def latent(self, seen: Seen) -> np.ndarray:
         """Give where their genes put cells in the reference's own space."""
-        return self.placement(np.hstack([seen.structure, *seen.scores]))
+        return self.placement(seen.scores)
 
     def results(self, seen: Seen, answers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Read each cell's results from a network's `answers`, as matrices.

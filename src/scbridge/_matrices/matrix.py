@@ -14,6 +14,7 @@ from scipy import sparse
 from scbridge._checks import InputError, show
 from scbridge._linalg import log_normalize
 from scbridge._matrices.feature_types import assay_columns, interval_share
+from scbridge._matrices.rows import chunks
 from scbridge._matrices.values import (
     KINDS,
     MAX_LOGGED,
@@ -25,7 +26,6 @@ from scbridge._matrices.values import (
 
 SCALES = ("counts", "normalized")
 _PROBE_CELLS = 500
-_DEPTH_CELLS = 2_000
 #: Above so many rows, a sample is at least so many runs, each of at most so many rows.
 _SHORT, _RUNS, _RUN_ROWS = 30_000, 100, 16
 _DENSE_BLOCK = 10_000_000  # values
@@ -49,17 +49,20 @@ def _as_slice(rows: np.ndarray) -> slice | np.ndarray:
     return slice(first, last + 1) if last - first + 1 == len(rows) else rows
 
 
-def _copy_rows(stored: Any, rows: np.ndarray) -> sparse.csr_matrix:
-    """Copy sorted, distinct rows of any kind of matrix, as float32."""
+def _take_rows(stored: Any, rows: np.ndarray) -> sparse.csr_matrix:
+    """Give sorted, distinct rows of any kind of matrix, as float32. All rows share its memory."""
     if sparse.issparse(getattr(stored, "_meta", None)):  # a dask array of sparse chunks
         stored, rows = stored[_as_slice(rows)].compute().tocsr(), np.arange(len(rows))
     if not (sparse.issparse(stored) or isinstance(stored, CSRDataset)):
         step = max(1, _DENSE_BLOCK // stored.shape[1])
-        parts = (stored[_as_slice(rows[i : i + step])] for i in range(0, len(rows), step))
+        parts = (stored[_as_slice(rows[part])] for part in chunks(len(rows), step))
         blocks = [sparse.csr_matrix(np.asarray(part, dtype=np.float32)) for part in parts]
         return sparse.vstack(blocks, format="csr")
-    # In memory, SciPy copies a list of rows faster than a slice of them.
-    block = stored[rows if sparse.issparse(stored) else _as_slice(rows)].tocsr()
+    if not sparse.issparse(stored):
+        stored = stored[_as_slice(rows)]
+    elif len(rows) < stored.shape[0]:  # SciPy copies a list of rows faster than a slice of them
+        stored = stored[rows]
+    block = stored.tocsr()
     data = block.data.astype(np.float32, copy=False)
     return sparse.csr_matrix((data, block.indices, block.indptr), block.shape)
 
@@ -70,11 +73,10 @@ def sort_columns(block: sparse.csr_matrix) -> sparse.csr_matrix:
 
 
 def _canonical(block: sparse.csr_matrix) -> sparse.csr_matrix:
-    """Store each non-zero value once, in order. This may change `block`."""
-    if not block.has_canonical_format:
-        block = sort_columns(block)
+    """Store each non-zero value once, in order, in a copy if `block` does not."""
+    if not (block.has_canonical_format and block.data.all()):
+        block = block.copy() if block.has_sorted_indices else sort_columns(block)
         block.sum_duplicates()
-    if not block.data.all():
         block.eliminate_zeros()
     return block
 
@@ -145,13 +147,13 @@ class Matrix:
         """The one of `KINDS` that the matrix holds, or may hold."""
         return self.evident_kind or "logged"
 
-    def _copy(self, stored: Any, rows: np.ndarray) -> sparse.csr_matrix:
-        block = _copy_rows(stored, rows)
+    def _take(self, stored: Any, rows: np.ndarray) -> sparse.csr_matrix:
+        block = _take_rows(stored, rows)
         return _canonical(block if self.columns is None else block[:, self.columns])
 
     def probe(self, n_cells: int = _PROBE_CELLS) -> sparse.csr_matrix:
         """Read a few rows from all over the matrix, unchecked."""
-        return self._copy(self.stored, spread_rows(self.adata.n_obs, n_cells))
+        return self._take(self.stored, spread_rows(self.adata.n_obs, n_cells))
 
     def unlogged(self, rows: sparse.csr_matrix) -> sparse.csr_matrix:
         """Undo the log, if any, of rows of this matrix."""
@@ -164,9 +166,9 @@ class Matrix:
         return self.unlogged(sample)
 
     def rows(self, index: np.ndarray) -> sparse.csr_matrix:
-        """Copy the given rows, in the given order."""
+        """Give some rows, in the given order. They may be the user's own, and must not change."""
         wanted, order = np.unique(index, return_inverse=True)  # files are read in order
-        block = self._copy(self._by_row, wanted)
+        block = self._take(self._by_row, wanted)
         self._check_values(block.data)
         return block if np.array_equal(wanted, index) else block[order]
 
@@ -180,8 +182,8 @@ class Matrix:
 
     def depths(self, index: np.ndarray, *, counts: bool) -> np.ndarray:
         """Give the `depths` of the given rows, reading a bounded number at a time."""
-        parts = (index[i : i + _DEPTH_CELLS] for i in range(0, len(index), _DEPTH_CELLS))
-        return np.concatenate([depths(self.rows(part), counts=counts) for part in parts])
+        parts = (self.rows(index[part]) for part in chunks(len(index)))
+        return np.concatenate([depths(part, counts=counts) for part in parts])
 
     def lacks_cells_of(self, other: "Matrix") -> bool:
         """Tell whether some rows are empty, as a join leaves them, that the `other` fills."""
@@ -196,7 +198,7 @@ class Matrix:
         if is_empty.sum() < _MIN_EMPTIED or is_empty.all():
             return False
         theirs, usual = (
-            other._copy(other.stored, some[:: 1 + len(some) // _PROBE_CELLS])
+            other._take(other.stored, some[:: 1 + len(some) // _PROBE_CELLS])
             for some in (rows[is_empty], rows[~is_empty])
         )
         deep = np.diff(theirs.indptr) > _AS_DEEP * np.median(np.diff(usual.indptr))
@@ -227,6 +229,14 @@ class Matrix:
             "after CLR or dsb, set `assay` to 'protein'.",
         }[kind]
         return InputError(f"{self} has {KINDS[kind]}. {advice}")
+
+    def require_counts(self, scale: str | None = None) -> None:
+        """Refuse peaks that cannot be summed. Their `scale` may be known already."""
+        if (scale or self.scale(None)) != "counts":
+            raise InputError(
+                f"{self} holds transformed values, such as TF-IDF, but peaks are summed as "
+                "counts. Put the peaks' counts in layers['counts'], or set `layer`."
+            )
 
     def scale(self, stated: str | None) -> str:
         """Give the one of `SCALES` that the matrix holds, refusing a `stated` one it cannot."""

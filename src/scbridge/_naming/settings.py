@@ -43,9 +43,6 @@ class NamingSettings:
         likeliest answer for most cells.
     shallow_share
         A cell with under this share of its batch's median depth is too shallow to be called novel.
-    own_share
-        The share of an ATAC cell's own scores that counts toward its first place in the embedding,
-        beside what its structure predicts.
     pupil_steps
         The most steps in which a linear classifier learns the namer's answers.
     """
@@ -69,5 +66,4 @@ class NamingSettings:
     stray_cells: int = 10
     failed_share: float = 0.05
     shallow_share: float = 0.3
-    own_share: float = 0.2
     pupil_steps: int = 40

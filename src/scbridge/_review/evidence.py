@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from scbridge._data.genes import GeneMap, feature_names
-from scbridge._data.rows import chunks, stratified_sample
 from scbridge._linalg import TINY
 from scbridge._matrices.matrix import find_matrix, layer_names
+from scbridge._matrices.rows import chunks, stratified_sample
 from scbridge._moments import Moments
 from scbridge._results import Results
 

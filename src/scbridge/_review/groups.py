@@ -111,6 +111,12 @@ class Review:
             first = order[0]
         return first, order[int(order[0] == first)]
 
+    def also_near(self, name: str) -> int | None:
+        """Give the type, if any, that a novel group resembles beside its nearest."""
+        mix = self.mixes[self.names.index(name)]
+        second = np.argsort(-mix)[1]
+        return second if self.sides(name)[0] is None and mix[second] >= RIVAL else None
+
     def explain(self, group: object, versus: str | None) -> pd.DataFrame:
         """Weigh each gene for a group's label and against a type."""
         (name,) = as_text(pd.Series([group]))
@@ -138,7 +144,13 @@ class Review:
             weights = evidence.between(group, first, second)
             is_ours = evidence.types[first] > evidence.types[second]
             found |= {"genes_for": weights * is_ours, "genes_against": -weights * ~is_ours}
+        elif (other := self.also_near(name)) is not None:
+            found["genes_against"] = own.clip(0) * (evidence.types[other] - evidence.types[second])
         return {side: list(evidence.genes[top_genes(x, N_GENES)]) for side, x in found.items()}
+
+    def shown(self, position: int) -> str:
+        """Name a type as the user does."""
+        return self.results.renamed_types.get(self.types[position], self.types[position])
 
     def _is_shallow(self, name: str) -> bool:
         return bool((self.cells[name]["status"] == "low_quality").mean() > 0.5)
@@ -156,8 +168,7 @@ class Review:
     def doubt(self, name: str) -> str:
         """Say why a group needs a look, and what it may be. One that the user named needs none."""
         row, (first, second) = self.votes.loc[name], self.sides(name)
-        rival, group = self.types[second], self.names.index(name)
-        rival = self.results.renamed_types.get(rival, rival)
+        rival, group = self.shown(second), self.names.index(name)
         if self.is_named[name]:
             return ""
         if self._is_shallow(name):
@@ -165,6 +176,8 @@ class Review:
         if self.model_labels[name] == UNKNOWN:
             if row["confidence"] >= _POSSIBLE:
                 return f"may be {rival}, or a type that the reference lacks"
+            if (other := self.also_near(name)) is not None:
+                return f"matches no type; nearest are {rival} and {self.shown(other)}"
             return f"matches no type; nearest is {rival}"
         if row["confident"] < 0.5 and row["novelty"] > max(_POOR, self.mixes[group, second]):
             return f"fits {row['label']} poorly, and may be a type that the reference lacks"

@@ -365,7 +365,7 @@ def migrate(content: dict[str, Any]) -> Run:
         embedder, loadings = Predictor({"embedding": network.of_latent()}), space.basis * weights
         placed = (
             _normalized(saved.reference.normalizer) @ loadings
-            - profiles.balance @ space.means @ loadings
+            - profiles.moments.balance @ space.means @ loadings
         )
         of_reference = embedder.applied_to(latent=_without_batches(placed, space.batch_offsets))
     predictors = {

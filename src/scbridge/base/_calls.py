@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from scbridge._data.columns import Classes
-from scbridge._data.rows import chunks
 from scbridge._keys import MAX_NOVELTY, MIN_CONFIDENCE, STATUSES, UNDECIDED, UNKNOWN
 from scbridge._linalg import one_hot
 from scbridge._mapping.markers import group_name
+from scbridge._matrices.rows import chunks
 from scbridge.base._scoring import Scores
 
 #: Where calls are cut, unless the user says otherwise.

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from scbridge._checks import InputError, show
 from scbridge._data.genes import Genes, feature_names
 from scbridge._data.reader import Reader
-from scbridge._data.rows import chunks
+from scbridge._matrices.rows import chunks
 from scbridge.reference._normalize import TOTAL
 
 N_NEIGHBOURS = 50

@@ -9,7 +9,6 @@ from scbridge._checks import show
 from scbridge._data.layout import Layout
 from scbridge._keys import UNKNOWN
 from scbridge._mapping.markers import N_MARKERS, rank_shared_markers
-from scbridge._moments import Moments
 from scbridge._results import Results
 from scbridge._review.diagnostics import group_tables, large_doubts
 from scbridge._review.groups import Review
@@ -24,10 +23,9 @@ def _gene_names(run: Run, summary: Summary) -> np.ndarray:
 
 def type_markers(run: Run, query: int, n_genes: int) -> pd.DataFrame:
     """Rank the genes that mark each type in both the reference and one query."""
-    profiles, summary = run.profiles, run.summaries[query]
-    moments = (values[:, summary.genes] for values in (profiles.means, profiles.variances))
+    summary = run.summaries[query]
     return rank_shared_markers(
-        Moments(profiles.sizes, *moments),
+        run.profiles.moments.on(summary.genes),
         summary.types,
         run.layout.classes.finest,
         _gene_names(run, summary),

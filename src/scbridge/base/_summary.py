@@ -22,8 +22,7 @@ _CHANCE = 0.01
 
 def _evidence(query: Mapped, groups: np.ndarray, genes: Genes) -> dict[str, Any]:
     """Keep the best markers of the types and of the fitted cells' `groups`."""
-    reference, source = query.reference, query.source
-    types = Moments(reference.sizes, reference.means, reference.variances)
+    types, source = query.reference.moments, query.source
     found = Moments.of(query.seen.cells.values, groups, len(query.groups.kinds))
     kept = np.flatnonzero(query.varying)
     kept = kept[telling_genes(found.on(kept), types.on(kept), _EVIDENCE_GENES)]

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from scbridge import tl
 from scbridge._checks import InputError
 from scbridge._checks import show as listed
 from scbridge._results import Data, Results
 from scbridge.pl._colors import GREY, REFERENCE_COLOR
 from scbridge.pl._figure import FONT_SIZE, Drawn, Panels, finish, legend, panels, text, text_width
 from scbridge.pp._intervals import parse_intervals
-from scbridge.tl._composition import FOUND, sample_shares, untestable
+from scbridge.tl._composition import FOUND, compared, untestable
 from scbridge.tl._design import Design
 
 _UP, _DOWN = "#c8553d", "#2f6fad"
@@ -45,12 +44,8 @@ def compare_proportions(
     """
     results = Results(mdata, key)
     query = results.one_query(query)
-    columns = sample_key, condition_key
-    table = tl.compare_proportions(
-        mdata, *columns, level, conditions=conditions, query=query, key=key
-    )
-    design = Design.of(results.mdata, query, *columns, conditions)
-    counts = sample_shares(results, query, design, level)[1]
+    design = Design.of(results.mdata, query, sample_key, condition_key, conditions)
+    table, counts = compared(results, query, design, level)
     shares, rows = counts.div(counts.sum(axis=1), axis=0), np.arange(len(table))
     (panel,) = axes = panels(ax, (1, 1), (6 + text_width(list(counts)), 0.4 * len(rows) + 1.1))
     colors = dict(zip(design.conditions, (_DOWN, _UP), strict=True))

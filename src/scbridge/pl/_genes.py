@@ -13,9 +13,9 @@ from scipy import sparse
 
 from scbridge._checks import InputError, show
 from scbridge._data.genes import namings
-from scbridge._data.rows import chunks
 from scbridge._formats.markers import read_markers
 from scbridge._matrices.matrix import find_matrix, layer_names
+from scbridge._matrices.rows import chunks
 from scbridge._results import Results
 
 GeneList: TypeAlias = str | PathLike[str] | Iterable[str] | Mapping[str, str | Iterable[str]]
@@ -93,13 +93,9 @@ class Expression:
         sizes = np.array([*map(len, found)])
         entries = np.ones(sizes.sum(), np.float32), np.concatenate(found), [0, *sizes.cumsum()]
         select = sparse.csc_matrix(entries, (len(matrix.var), len(genes))).tocsr()
-        values = np.empty((len(rows), len(genes)), dtype=np.float32)
-        for part in chunks(len(rows)):
-            block = matrix.rows(rows[part])
-            values[part] = (block @ select).toarray()
-            if matrix.kind != "logged":
-                totals = np.asarray(block.sum(axis=1))
-                values[part] = np.log1p(1e4 * values[part] / np.where(totals > 0, totals, 1))
+        target = None if matrix.kind == "logged" else 1e4
+        parts = (matrix.normalised(rows[part], select, target) for part in chunks(len(rows)))
+        values = np.vstack([np.empty((0, len(genes)), "f4"), *(part.toarray() for part in parts)])
         values[:, sizes == 0] = np.nan
         return values
 

@@ -82,11 +82,7 @@ def _peak_counts(data: AnnData | MuData, layer: str | None) -> Matrix:
             f"are {held}. Pass the peak matrix, or a fragment file."
         )
     matrix = find_matrix(parts[names[0]], names[0], "atac", layer)
-    if matrix.scale(None) != "counts":
-        raise InputError(
-            f"{matrix} holds transformed values, such as TF-IDF, and gene activities are sums of "
-            "counts. Put the peaks' counts in layers['counts'], or set `layer`."
-        )
+    matrix.require_counts()
     return matrix
 
 

@@ -12,11 +12,11 @@ from scbridge._data.genes import Genes, are_donor_genes
 from scbridge._data.joint import JointReader
 from scbridge._data.layout import Layout
 from scbridge._data.reader import Reader
-from scbridge._data.rows import stratified_sample
+from scbridge._matrices.rows import stratified_sample
 from scbridge._moments import Moments
 from scbridge.reference._normalize import Normalizer
 from scbridge.reference._placer import Placer
-from scbridge.reference._space import Space, balance, marker_weights
+from scbridge.reference._space import Space
 from scbridge.reference._studies import merge, read_studies
 from scbridge.reference._veil import veiled
 
@@ -43,23 +43,20 @@ class Profiles:
     labels: np.ndarray
 
     @property
-    def balance(self) -> np.ndarray:
-        """A mix of the types between the reference's own and an even one."""
-        return balance(self.sizes)
-
-    @property
-    def types(self) -> np.ndarray:
-        """The sample's cells × types indicators."""
-        return linalg.one_hot(self.labels, len(self.sizes))
+    def moments(self) -> Moments:
+        """The types' sizes, means and variances."""
+        return Moments(self.sizes, self.means, self.variances)
 
     @property
     def centroids(self) -> np.ndarray:
         """The mean place of each type."""
-        return linalg.weighted_means(self.latent, self.types)
+        return linalg.averaging(self.labels) @ self.latent
 
-    def spread(self, shares: np.ndarray) -> np.ndarray:
-        """Give each gene's standard deviation in a mix of the types."""
-        return np.sqrt(shares @ (self.variances + (self.means - shares @ self.means) ** 2))
+    @property
+    def within(self) -> np.ndarray:
+        """The covariance of the places within types."""
+        offsets = self.latent - self.centroids[self.labels]
+        return offsets.T @ offsets / len(offsets)
 
 
 @dataclass
@@ -195,11 +192,10 @@ def _describe(
 ) -> tuple[Profiles, Space]:
     values, means, variances = found.values, found.means, found.variances
     sizes = np.bincount(labels).astype(np.float64)
-    weights = marker_weights(means, variances, sizes) * ~are_donor_genes(layout.genes.names)
-    space = Space.fit(values, labels, batches, means, variances, weights, seed, found.added)
-
-    types = linalg.one_hot(labels, len(sizes))
-    within = space.latent - types @ linalg.weighted_means(space.latent, types)
+    types = Moments(sizes, means, variances)
+    weights = types.marking * ~are_donor_genes(layout.genes.names)
+    space = Space.fit(values, labels, batches, types, weights, seed, found.added)
+    within = space.latent - (linalg.averaging(labels) @ space.latent)[labels]
     axes = linalg.ridge(within, values, 1e-3)
     if found.added is not None:
         groups, added = found.added

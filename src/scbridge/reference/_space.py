@@ -8,27 +8,11 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from scbridge import _linalg as linalg
-from scbridge._linalg import TINY
+from scbridge._moments import Moments
+from scbridge._naming import NamingSettings
+from scbridge._naming.gene_network import FLOOR
 from scbridge._naming.structure import principal_loadings
 from scbridge._tensors import product
-
-_WITHIN_TYPE_AXES = 28
-#: The axes are found in this many cells, and each needs this many.
-_AXES_CELLS, _CELLS_PER_AXIS = 4_000, 15
-
-
-def balance(sizes: np.ndarray) -> np.ndarray:
-    """Give a mix of the types between that of `sizes` and an even one."""
-    return np.sqrt(sizes) / np.sqrt(sizes).sum()
-
-
-def marker_weights(means: np.ndarray, variances: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Weight genes by their spread between types, beyond what sampling explains."""
-    mix, within = balance(sizes), sizes @ variances / sizes.sum()
-    between = mix @ (means - mix @ means) ** 2
-    sampling = (within + 0.1 * within.mean()) * (mix / sizes).sum() / 2
-    signal = np.maximum(between - sampling, 1e-4 * between)
-    return np.sqrt(np.sqrt(signal) / (within + 0.3 * within.mean() + TINY))
 
 
 def contrast_axes(contrasts: np.ndarray) -> np.ndarray:
@@ -56,13 +40,12 @@ def _within_type_axes(
     values: sparse.csr_matrix, weights: np.ndarray, contrasts: np.ndarray, seed: int
 ) -> np.ndarray:
     """Find the main directions of variation that are orthogonal to the `contrasts`."""
-    rows = np.random.default_rng(seed).permutation(values.shape[0])[:_AXES_CELLS]
+    n, n_cells = NamingSettings.n_components, NamingSettings.graph_cells
+    rows = np.random.default_rng(seed).permutation(values.shape[0])[:n_cells]
     sample = linalg.scale_columns(values[np.sort(rows)], weights)
-    axes = principal_loadings(sample, _WITHIN_TYPE_AXES + min(contrasts.shape[1], 20), seed, 3)
-    axes = normalize(axes, axis=0)
+    axes = normalize(principal_loadings(sample, n + min(contrasts.shape[1], n), seed, 3), axis=0)
     left, lengths, _ = np.linalg.svd(axes - contrasts @ (contrasts.T @ axes), full_matrices=False)
-    axes = left[:, lengths > 1e-2]
-    n = min(_WITHIN_TYPE_AXES, len(rows) // _CELLS_PER_AXIS)
+    axes = left[:, lengths > FLOOR]
     return axes @ linalg.principal_axes(product(sample, axes), n)
 
 
@@ -85,36 +68,33 @@ class Space:
         values: sparse.csr_matrix,
         labels: np.ndarray,
         batches: np.ndarray | None,
-        means: np.ndarray,
-        variances: np.ndarray,
+        found: Moments,
         weights: np.ndarray,
         seed: int,
         added: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> "Space":
-        """Fit to labelled cells, whose types have these moments, under the genes' `weights`.
+        """Fit to labelled cells, whose types are `found`, under the genes' `weights`.
 
         `added` gives each cell a group, and groups × genes that count as part of its `values`.
         """
-        sizes, types = np.bincount(labels), linalg.one_hot(labels, len(means))
-        mix = balance(sizes)
-        centre = mix @ means * weights
-        axes = contrast_axes(means * weights - centre)
+        mix, contrasts = found.balance, found.contrasts * weights
+        centre, axes = mix @ found.means * weights, contrast_axes(contrasts)
         basis = np.hstack([axes, _within_type_axes(values, weights, axes, seed)])
         origin, n = (centre @ basis).astype(np.float32), axes.shape[1]
         loadings = (basis * weights[:, None]).astype(np.float32)
-        latent, centroids = product(values, loadings) - origin, (means * weights - centre) @ axes
+        latent, centroids = product(values, loadings) - origin, contrasts @ axes
         if added is not None:
             latent += (added[1] @ loadings)[added[0]]
 
-        noise = variances @ weights**2 / np.maximum(sizes - 1, 1)
-        pull = noise[:, None] * (np.eye(len(means)) - mix[:, None]) @ np.linalg.pinv(centroids).T
+        noise = found.variances @ weights**2 / np.maximum(found.sizes - 1, 1)
+        pull = noise[:, None] * (np.eye(len(mix)) - mix[:, None]) @ np.linalg.pinv(centroids).T
         own_pull = np.pad(pull, ((0, 0), (0, basis.shape[1] - n))).astype(np.float32)
         latent -= own_pull[labels]
 
         offsets = {}
         if batches is not None:
             codes, names = pd.factorize(batches)
-            shifts = batch_offsets(latent, types, codes, len(names))
+            shifts = batch_offsets(latent, linalg.one_hot(labels, len(mix)), codes, len(names))
             latent -= shifts[codes]
             offsets = dict(zip(names, shifts, strict=True))
         return cls(latent, loadings, origin, offsets, own_pull)

@@ -11,7 +11,6 @@ from scbridge._data.joint import JointReader
 from scbridge._linalg import TINY
 from scbridge._moments import Moments
 from scbridge.reference._normalize import Normalizer
-from scbridge.reference._space import marker_weights
 
 #: This share of the mean gene is added before a ratio is taken, lest rare genes' noise set it.
 _LIFT = 0.3
@@ -49,7 +48,7 @@ class Study:
     def weights(self, genes: np.ndarray) -> np.ndarray:
         """Weight some `genes` by how well they mark its types."""
         block = np.ix_(self.types, genes)
-        return marker_weights(self.means[block], self.variances[block], self.sizes[self.types])
+        return Moments(self.sizes[self.types], self.means[block], self.variances[block]).marking
 
 
 def read_studies(

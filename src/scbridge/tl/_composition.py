@@ -47,18 +47,6 @@ def _doubt(typed: Typed, design: Design) -> np.ndarray:
     return _REACH * np.max(found, axis=0)
 
 
-def sample_shares(
-    results: Results, query: str, design: Design, level: str | None
-) -> tuple[Typed, pd.DataFrame]:
-    """Give the cells' types, and the samples × types counts of the types that occur."""
-    typed = Typed.of(results, query, level)
-    counts = typed.counts(design.codes, len(design.samples))
-    table = pd.DataFrame(counts, design.samples, typed.names)
-    if len(empty := table.index[table.sum(axis=1) == 0]):
-        raise InputError(f"No cell of the samples {show(empty)} has counts. Leave them out.")
-    return typed, table.loc[:, table.any()]
-
-
 def untestable(table: pd.DataFrame) -> pd.Series:
     """Mark the types for which depth removed a finding, or would hide a twofold change."""
     return table["confounded"] | ((table["depth_allowance"] > 1) & (table["q_value"] >= FOUND))
@@ -105,13 +93,24 @@ def compare_proportions(
     """
     results = Results(mdata, key)
     query = results.one_query(query)
-    check_transfer(results, query)
     design = Design.of(results.mdata, query, sample_key, condition_key, conditions)
+    return compared(results, query, design, level)[0]
+
+
+def compared(
+    results: Results, query: str, design: Design, level: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Give the table of `compare_proportions`, and the samples × types counts that it tests."""
+    check_transfer(results, query)
     if (depths := results.calls(query).get("depth")) is None:
         raise InputError(
             "These results lack the cells' depths, which the test needs. Train again."
         )
-    typed, table = sample_shares(results, query, design, level)
+    typed = Typed.of(results, query, level)
+    counts = typed.counts(design.codes, len(design.samples))
+    table = pd.DataFrame(counts, design.samples, typed.names).loc[:, counts.any(axis=0)]
+    if len(empty := table.index[table.sum(axis=1) == 0]):
+        raise InputError(f"No cell of the samples {show(empty)} has counts. Leave them out.")
     counts, totals = table.to_numpy(), table.to_numpy().sum(axis=1, keepdims=True)
     shares, sides = (counts + 0.5) / (totals + 1), (~design.second, design.second)
     odds, df = logit(shares), len(counts) - 2
@@ -146,4 +145,4 @@ def compare_proportions(
         }
     )
     found.attrs = {"conditions": design.conditions, "depth_ratio": float(np.exp(gap))}
-    return found
+    return found, table

@@ -8,6 +8,7 @@ import numpy as np
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
 from scbridge._mapping import Mapped
+from scbridge._naming.gene_network import FLOOR
 from scbridge._neighbours import mutual_pairs
 from scbridge.base import Runner, Trained, TrainingData
 from scbridge.models.gcnsc._anchors import Targets, weigh
@@ -47,6 +48,8 @@ class DefaultRecipe(GraphRecipe):
         The most cells in a query's graph.
     within_type_weight
         The weight of the axes of variation within types, which can carry offsets between assays.
+    own_share
+        The share of an ATAC cell's own genes in its first place. Its structure predicts the rest.
     structure_weight
         The spread of a query's own structure in the embedding, relative to that of its genes.
     """
@@ -65,6 +68,7 @@ class DefaultRecipe(GraphRecipe):
     n_epochs: int = 60
     max_nodes: int = 10_000
     within_type_weight: float = 0.3
+    own_share: float = 0.2
     structure_weight: float = 1.0
 
     def _lesson(
@@ -80,6 +84,8 @@ class DefaultRecipe(GraphRecipe):
         Mutual neighbours alone would pair the edge of a sorted sample with types that it lacks.
         """
         query, stages = data.queries[i], module.stages[i]
+        own = query.side.latent(query.seen) - query.side.placement["offset"]
+        stages.keep(predicted=linalg.ridge(query.seen.structure, own, FLOOR))
         # Squared error pulls a cell toward the mean of its possible partners. From nothing, the
         # network would therefore shrink the query into clumps that do not mix.
         placed, chances = module.placed(i, query.seen)

@@ -27,7 +27,7 @@ class Stages(Fitted):
     """What is done to one query's places: before the network, after it, and in the embedding."""
 
     def __init__(self) -> None:
-        super().__init__("scales", "centre", "means", "rotation")
+        super().__init__("scales", "predicted", "centre", "means", "rotation")
         self.before, self.after, self.last = Blend(), Blend(), Blend()
 
     def fit_own(self, z: np.ndarray, own: np.ndarray, chances: np.ndarray, weight: float) -> None:
@@ -62,10 +62,12 @@ class DefaultModule(GraphModule):
 
     def placed(self, query: int, seen: Seen) -> tuple[np.ndarray, np.ndarray]:
         """Give where their genes put cells, and their chances of the types before the network."""
-        side = self.sides[query]
-        return side.latent(seen) * self.stages[query]["scales"], type_chances(
-            seen, side.logits(seen)
-        )
+        side, stages = self.sides[query], self.stages[query]
+        places = side.latent(seen)
+        if side.viewer.chromatin:  # its genes are mostly noise, and give way to its structure
+            predicted = seen.structure @ stages["predicted"] + side.placement["offset"]
+            places = predicted + self.recipe.own_share * (places - predicted)
+        return places * stages["scales"], type_chances(seen, side.logits(seen))
 
     def inputs(self, query: int, seen: Seen) -> dict[str, np.ndarray]:
         """Give the cells' ``"features"``, their ``"start"``, and the graph's input ``"x"``."""

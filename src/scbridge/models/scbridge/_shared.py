@@ -1,4 +1,4 @@
-"""What the two recipes have in common: the cross-entropy, and the table of rounds."""
+"""What the two recipes have in common: the cross-entropy, and the rounds."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from scbridge._linalg import TINY
-from scbridge.base._plan import Progress
+from scbridge.base._plan import Progress, Schedule
 
 STOPPED_EARLY = "the trainer stopped early"
 
@@ -50,3 +50,25 @@ class RoundsProgress(Progress):
         self.stopped = bool(stop)
         if not stop:
             self.round, self.epochs = self.round + 1, 0
+
+
+class Rounds(Schedule):
+    """A schedule of rounds. In its progress, the queries' cells are the `query_rows`."""
+
+    progress: RoundsProgress
+    query_rows: Any = slice(None)
+
+    @property
+    def share_selected(self) -> float:
+        """The share of query cells in the labelled set."""
+        return float((self.progress.selected_in[self.query_rows] >= 0).mean())
+
+    @property
+    def status(self) -> str:
+        """What the progress bar shows."""
+        return f"round {self.progress.round}, {self.share_selected:.0%} of cells selected"
+
+    @property
+    def marks(self) -> dict[str, float]:
+        """The round."""
+        return {"round": self.progress.round}

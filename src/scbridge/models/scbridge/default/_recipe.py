@@ -64,8 +64,7 @@ class DefaultRecipe(Recipe):
         As in a query's structure, each axis loses the variance of the noise, which is taken to be
         that of the faintest direction within types.
         """
-        within = profiles.latent - profiles.centroids[profiles.labels]
-        noise = np.linalg.eigvalsh(within.T @ within / len(within))[0]
+        noise = np.linalg.eigvalsh(profiles.within)[0]
         z = profiles.latent @ linalg.principal_axes(profiles.latent, self.n_latent)
         z = z * np.sqrt((1 - noise / (z.var(axis=0) + TINY)).clip(0))
         types = Moments.of(z, profiles.labels)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scbridge.base import Schedule
-from scbridge.models.scbridge._shared import RoundsProgress
+from scbridge.models.scbridge._shared import Rounds, RoundsProgress
 from scbridge.models.scbridge.default._module import DefaultModule
 from scbridge.models.scbridge.default._sides import Anchors, Learner
 
@@ -31,7 +30,7 @@ class DefaultProgress(RoundsProgress):
     n_new: int = 0
 
 
-class DefaultRounds(Schedule):
+class DefaultRounds(Rounds):
     """A fixed number of epochs, shared out evenly among the rounds."""
 
     progress: DefaultProgress
@@ -53,21 +52,6 @@ class DefaultRounds(Schedule):
             reliability=np.ones(len(given), dtype=np.float32),
         )
         self._start_round()
-
-    @property
-    def share_selected(self) -> float:
-        """The share of query cells in the labelled set."""
-        return float((self.progress.selected_in >= 0).mean())
-
-    @property
-    def status(self) -> str:
-        """What the progress bar shows."""
-        return f"round {self.progress.round}, {self.share_selected:.0%} of cells selected"
-
-    @property
-    def marks(self) -> dict[str, float]:
-        """The round."""
-        return {"round": self.progress.round}
 
     def measure(self, query: int) -> tuple[np.ndarray, np.ndarray]:
         """Fit a query's reliability to its cells' embedding and scores, and give those."""

@@ -71,7 +71,7 @@ class PaperRecipe(Recipe):
 
         progress = rounds.progress
         (embedding, logits) = rounds.evaluate()
-        is_query = rounds.side_of > 0
+        is_query = rounds.query_rows
         prototypes = weighted_means(embedding[~is_query], progress.targets[~is_query])
         embedding, logits = embedding[is_query], logits[is_query]
         found = module.reliability.fit(prototypes, embedding, logits, data.seed)(embedding, logits)

@@ -9,9 +9,8 @@ from scipy import sparse
 
 from scbridge._linalg import one_hot, weighted_means
 from scbridge._neighbours import mutual_pairs
-from scbridge.base import Schedule
 from scbridge.models.scbridge._reliability import Reliability, cosines
-from scbridge.models.scbridge._shared import RoundsProgress
+from scbridge.models.scbridge._shared import Rounds, RoundsProgress
 from scbridge.models.scbridge.paper._losses import class_weights
 from scbridge.models.scbridge.paper._module import PaperModule
 
@@ -38,7 +37,7 @@ def _shard(
     return [own[i * size : (i + 1) * size] for i in range(n_batches)]
 
 
-class PaperRounds(Schedule):
+class PaperRounds(Rounds):
     """Each round warms up for an epoch, trains until the labelled cells fit, and selects more."""
 
     progress: PaperProgress
@@ -58,6 +57,7 @@ class PaperRounds(Schedule):
         self.scaled = sparse.vstack(sides, format="csr")
         self.means = np.array([scaler["means"] for scaler in module.scalers])
         self.side_of = np.repeat(np.arange(len(sides)), sizes)
+        self.query_rows = self.side_of > 0
         self.progress = PaperProgress(
             targets=one_hot(labels, module.n_types),
             selected_in=np.where(labels >= 0, 0, -1),
@@ -68,25 +68,10 @@ class PaperRounds(Schedule):
             nothing = sparse.csr_matrix((sizes[0], sizes[0]), dtype=np.float32)
             self.graph = sparse.block_diag([nothing, *graphs], format="csr")
 
-    @property
-    def share_selected(self) -> float:
-        """The share of query cells in the labelled set."""
-        return float((self.progress.selected_in[self.side_of > 0] >= 0).mean())
-
-    @property
-    def status(self) -> str:
-        """What the progress bar shows."""
-        return f"round {self.progress.round}, {self.share_selected:.0%} of cells selected"
-
-    @property
-    def marks(self) -> dict[str, float]:
-        """The round."""
-        return {"round": self.progress.round}
-
     def _unlabelled(self) -> np.ndarray:
         """Give the rows without a label, or all query rows if every one was given its label."""
         rows = np.flatnonzero(self.progress.selected_in < 0)
-        return rows if len(rows) else np.flatnonzero(self.side_of > 0)
+        return rows if len(rows) else np.flatnonzero(self.query_rows)
 
     def batches(self, epoch: int, rank: int, n_ranks: int) -> list[Batch]:
         """Pass once over the labelled cells, cycling through the unlabelled beside them."""
