@@ -57,8 +57,8 @@ def test_quick_start(data):
     assert Path("report.html").is_file()
 
 
-def test_the_shell_line_that_draws_the_quick_start(data, monkeypatch):
-    monkeypatch.setattr(scanpy.settings, "autoshow", False)
+def test_the_shell_line_that_draws_the_quick_start(data):
+    plt.switch_backend("agg")
     for name in ("rna", "atac", "peaks"):
         data[name].write_h5ad(f"{name}.h5ad")
     page = (DOCS / "quick-start.md").read_text(encoding="utf-8")

@@ -123,6 +123,11 @@ def test_lists_that_cannot_serve(mdata, means):
         ({"A": ["X1"], "B": ["X1"]}, "the same markers"),
         ({"A": ["X1", "X1-"], "B": ["X2"]}, "both a positive and a negative"),
         (means, "from_profiles"),
+        (pd.DataFrame(columns=["cell_type", "gene"]), "only one row"),
+        (
+            pd.DataFrame({"type": [*"AAB"], "gene": [*"XYZ"], "sign": ["yes", "negative", "yes"]}),
+            "signs include 'yes'",
+        ),
         (pd.DataFrame({"kind": [*"AB"], "gene": ["X1", "X2"], "paper": "a"}), "Cannot tell"),
     ]:
         with refused(message):

@@ -211,3 +211,20 @@ def test_the_rival_is_the_next_likeliest_type_though_no_cell_is_called_so(mdata)
     obs.loc[obs.index[rows], "scbridge_status"] = "ambiguous"
     obs.loc[obs.index[rows[:5]], "scbridge_label"] = "Type 2"
     assert tl.label_groups(mdata).loc[group, "doubt"] == "cannot be told from Type 3"
+
+
+def test_a_novel_group_between_two_types_shows_its_markers_of_the_second(mdata):
+    mdata, group = mdata.copy(), group_of(mdata, "Novel 1")
+    obs, types = mdata["atac"].obs, list(mdata.uns["scbridge"]["classes"])
+    rows = np.flatnonzero(obs["scbridge_group"] == group)
+    chances = pd.Series({"Type 1": 0.6, "Type 2": 0.3, "Type 3": 0.1, "Type 4": 0})
+    mdata["atac"].obsm["scbridge_probabilities"][rows] = chances[types]
+    row = tl.label_groups(mdata).loc[group]
+    assert row["doubt"] == "matches no type; nearest are Type 1 and Type 2"
+    genes = row["genes_against"].split(", ")[:5]
+    rna, atac = (
+        part.to_df()[genes].groupby(part.obs["cell_type"], observed=True).mean()
+        for part in (mdata["rna"], mdata["atac"])
+    )
+    assert (rna.loc["Type 2"] > rna.loc["Type 1"]).all()
+    assert (atac.loc["Novel 1"] > atac.loc["Type 1"]).all()

@@ -54,9 +54,9 @@ def _sign_column(body: pd.DataFrame) -> int | None:
     """Find the column whose values say "positive" or "negative"."""
     for name, column in body.items():
         signs = _signs(column)
-        if (signs[column != ""].notna().mean() > 0.5 and column.str.contains("[a-z]").any()) or (
-            signs.notna().all() and (signs < 0).any()
-        ):
+        is_worded = signs[column != ""].notna().mean() > 0.5 and column.str.contains("[a-z]").any()
+        is_marked = signs.notna().all() and (signs < 0).any()
+        if is_worded or is_marked or column.str.fullmatch("(?i)neg(ative)?").any():
             if signs.isna().any():
                 raise InputError(
                     f"The markers' signs include {show(column[signs.isna()].unique())}. Write "
@@ -124,6 +124,8 @@ def _unclear(header: pd.Series) -> InputError:
 
 def _long(rows: pd.DataFrame) -> pd.DataFrame:
     """Give the columns type and gene, and maybe sign, of a table in any of its forms."""
+    if len(rows) < 2:
+        raise InputError("The table of markers has only one row. List at least two types.")
     if rows[0].str.match(r"[^:=]+[:=]\s*\S").all():  # as in "B: MS4A1, CD79A"
         lines = rows.agg(",".join, axis=1).str.split("[:=]", n=1, expand=True)
         return pd.DataFrame({"type": lines[0].str.strip(), "gene": lines[1]})
