@@ -55,7 +55,8 @@ def namer(task: Task, seed: int, *, refined: bool) -> Outcome:
     model = create(SCBRIDGE, task, seed)
     layout, recipe = model._layout, model.hyperparameters
     data, rows = prepare(
-        Job(model.adata_manager, layout, None, recipe, None, MAX_CELLS, seed), model.module
+        Job(model.adata_manager, layout, model._borrowed, recipe, None, MAX_CELLS, seed),
+        model.module,
     )
     named = data.queries[0].named
     chances = np.zeros((task.query.n_obs, data.n_types + 1))

@@ -25,9 +25,9 @@ def product(matrix: sparse.spmatrix | np.ndarray, weights: np.ndarray | Tensor) 
     cores, several times as fast on each as SciPy multiplies.
     """
     weights = weights.detach().cpu() if isinstance(weights, Tensor) else as_tensor(weights)
-    if not sparse.issparse(matrix) or not weights.shape[1]:
-        return np.asarray(matrix @ weights.numpy())
-    rows: Any = sparse.csr_matrix(matrix)
+    rows: Any = matrix
+    if getattr(rows, "format", None) != "csr" or not weights.shape[1]:
+        return np.asarray(rows @ weights.numpy())
     return embedding_bag(
         torch.from_numpy(rows.indices),
         weights.contiguous(),

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from scbridge._linalg import TINY
@@ -33,13 +32,13 @@ def principal_loadings(
     Most of a faint component is noise. So component j is given the variance λⱼ − λ, where λ is
     that of the strongest component that is left out.
     """
-    n_rows, transposed = matrix.shape[0], matrix.tocsc().T if sparse.issparse(matrix) else matrix.T
+    n_rows = matrix.shape[0]
     n_steps = n_steps or int(np.clip(_BUDGET / max(matrix.size, 1), *_STEPS))
     width = min(n + 2, n_rows - 1)
     lengths, squares = scales[0], scales[1] ** 2
 
     def to_features(block: np.ndarray) -> np.ndarray:
-        return product(transposed, block / lengths) * squares
+        return product(matrix.T, block / lengths) * squares
 
     block = np.random.default_rng(seed).standard_normal((n_rows, width), dtype=np.float32)
     basis, images = np.full((n_rows, 1), n_rows**-0.5, dtype=np.float32), []

@@ -41,7 +41,7 @@ class Normalized:
 
     def lengths(self, weights: np.ndarray, added: Any = 0) -> np.ndarray:
         """Give a column of the lengths of those rows under `weights`, with a square `added`."""
-        return np.sqrt(product(self.squares, weights[:, None] ** 2) + added + TINY)
+        return np.sqrt(self.squares @ np.square(weights, dtype="f4") + added + TINY)[:, None]
 
 
 class Viewer(Fitted):
