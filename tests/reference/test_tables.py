@@ -112,6 +112,11 @@ def test_markers_label_a_query_and_name_what_it_lacks(
     assert accuracy(reuse(cls, mdata["rna"], model, assay="rna"), "query") > GOOD
 
 
+def test_a_type_may_be_called_negative():
+    markers = pd.DataFrame({"type": ["B", "T", "T", "Negative"], "gene": [*"WXYZ"]})
+    assert set(Reference.from_markers(markers).cell_types.index) == {"B", "T", "Negative"}
+
+
 def test_lists_that_cannot_serve(mdata, means):
     with refused("almost none of the markers"):
         SCBRIDGE.load_query_data(mdata["rna"], Reference.from_markers(LISTS))
@@ -127,6 +132,10 @@ def test_lists_that_cannot_serve(mdata, means):
         (
             pd.DataFrame({"type": [*"AAB"], "gene": [*"XYZ"], "sign": ["yes", "negative", "yes"]}),
             "signs include 'yes'",
+        ),
+        (
+            pd.DataFrame({"type": [*"AAB"], "gene": [*"XYZ"], "sign": [1, 0, 1]}),
+            "signs include '0'",
         ),
         (pd.DataFrame({"kind": [*"AB"], "gene": ["X1", "X2"], "paper": "a"}), "Cannot tell"),
     ]:

@@ -211,6 +211,8 @@ def test_the_rival_is_the_next_likeliest_type_though_no_cell_is_called_so(mdata)
     obs.loc[obs.index[rows], "scbridge_status"] = "ambiguous"
     obs.loc[obs.index[rows[:5]], "scbridge_label"] = "Type 2"
     assert tl.label_groups(mdata).loc[group, "doubt"] == "cannot be told from Type 3"
+    tl.rename(mdata, {"Type 1": "Both", "Type 3": "Both"}, groupby="scbridge_label")
+    assert "cannot be told" not in tl.label_groups(mdata).loc[group, "doubt"]
 
 
 def test_a_novel_group_between_two_types_shows_its_markers_of_the_second(mdata):
@@ -221,6 +223,7 @@ def test_a_novel_group_between_two_types_shows_its_markers_of_the_second(mdata):
     mdata["atac"].obsm["scbridge_probabilities"][rows] = chances[types]
     row = tl.label_groups(mdata).loc[group]
     assert row["doubt"] == "matches no type; nearest are Type 1 and Type 2"
+    assert row["versus"] == "Type 2"
     genes = row["genes_against"].split(", ")[:5]
     rna, atac = (
         part.to_df()[genes].groupby(part.obs["cell_type"], observed=True).mean()
@@ -228,3 +231,5 @@ def test_a_novel_group_between_two_types_shows_its_markers_of_the_second(mdata):
     )
     assert (rna.loc["Type 2"] > rna.loc["Type 1"]).all()
     assert (atac.loc["Novel 1"] > atac.loc["Type 1"]).all()
+    tl.rename(mdata, {"Type 1": "Both", "Type 2": "Both"}, groupby="scbridge_label")
+    assert tl.label_groups(mdata).loc[group, "doubt"] == "matches no type; nearest is Both"

@@ -19,6 +19,7 @@ MarkerList: TypeAlias = Mapping[str, str | Iterable[str]] | pd.DataFrame | FileP
 _TYPES = ("cellname", *TYPE_HEADINGS, "population", "identity", "source")
 _GENES = ("positive", "genesymbolmore1", *GENE_HEADINGS, "target")
 _AGAINST = ("negativemarker", "negativegene", "negative", "genesymbolmore2")
+_SIGNS = ("sign", "direction", "polarity")
 _FOLDS = ("avglog2fc", "avglogfc", "logfoldchange", "log2foldchange", "log2fc", "logfc", "avgdiff")
 _ADJUSTED = ("pvaladj", "pvalsadj", "padj", "adjpval", "fdr", "qvalue")
 _NEGATIVE, _POSITIVE = (
@@ -56,12 +57,7 @@ def _sign_column(body: pd.DataFrame) -> int | None:
         signs = _signs(column)
         is_worded = signs[column != ""].notna().mean() > 0.5 and column.str.contains("[a-z]").any()
         is_marked = signs.notna().all() and (signs < 0).any()
-        if is_worded or is_marked or column.str.fullmatch("(?i)neg(ative)?").any():
-            if signs.isna().any():
-                raise InputError(
-                    f"The markers' signs include {show(column[signs.isna()].unique())}. Write "
-                    "'positive' or 'negative'."
-                )
+        if is_worded or is_marked:
             return int(str(name))
     return None
 
@@ -72,8 +68,15 @@ def _headed(header: pd.Series, body: pd.DataFrame, types: int, genes: int) -> pd
     # A spreadsheet often names a type only in the first of its rows.
     named: list[str] = list(accumulate(body[types], lambda above, name: name or above))
     long = pd.DataFrame({"type": named, "gene": body[run_on].agg(",".join, axis=1), "sign": 1})
-    if (signs := _sign_column(body.drop(columns=[types, genes]))) is not None:
+    rest = body.drop(columns=[types, genes])
+    negating = (i for i, column in rest.items() if column.str.fullmatch("(?i)neg(ative)?").any())
+    columns = (headed(header, _SIGNS), _sign_column(rest), *negating)
+    if (signs := next((i for i in columns if i is not None), None)) is not None:
         long["sign"] = _signs(body[signs])
+        if len(unclear := body[signs][long["sign"].isna()].unique()):
+            raise InputError(
+                f"The markers' signs include {show(unclear)}. Write 'positive' or 'negative'."
+            )
     if (against := headed(header, _AGAINST)) is not None:
         return pd.concat([long, long.assign(gene=body[against], sign=-1)])
     return _best_of_test(long, body, header)

@@ -114,8 +114,9 @@ class Review:
     def also_near(self, name: str) -> int | None:
         """Give the type, if any, that a novel group resembles beside its nearest."""
         mix = self.mixes[self.names.index(name)]
-        second = np.argsort(-mix)[1]
-        return second if self.sides(name)[0] is None and mix[second] >= RIVAL else None
+        (first, nearest), second = self.sides(name), np.argsort(-mix)[1]
+        is_other = mix[second] >= RIVAL and self.shown(second) != self.shown(nearest)
+        return second if first is None and is_other else None
 
     def explain(self, group: object, versus: str | None) -> pd.DataFrame:
         """Weigh each gene for a group's label and against a type."""
@@ -182,7 +183,8 @@ class Review:
         if row["confident"] < 0.5 and row["novelty"] > max(_POOR, self.mixes[group, second]):
             return f"fits {row['label']} poorly, and may be a type that the reference lacks"
         if row["confident"] < 0.5:
-            close = first is not None and self.mixes[group, second] >= RIVAL
+            is_other = first is not None and rival != row["label"]
+            close = is_other and self.mixes[group, second] >= RIVAL
             return f"cannot be told from {rival}" if close else f"is probably {row['label']}"
         if name in self.splits:
             return f"lies apart from group {self.splits[name]}, which has the same label"
@@ -194,6 +196,7 @@ class Review:
         table["top_batch_share"] = (
             np.nan if batches is None else batches.groupby(self.groups).agg(_largest_share)
         )
-        table["versus"] = [self.types[self.sides(name)[1]] for name in self.names]
+        rivals = ((self.also_near(name), self.sides(name)[1]) for name in self.names)
+        table["versus"] = [self.types[a if a is not None else b] for a, b in rivals]
         genes = pd.DataFrame([*map(self.genes, self.names)], self.names).map(", ".join)
         return table.join(genes).assign(doubt=[*map(self.doubt, self.names)])

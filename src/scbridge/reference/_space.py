@@ -14,6 +14,9 @@ from scbridge._naming.gene_network import FLOOR
 from scbridge._naming.structure import principal_loadings
 from scbridge._tensors import product
 
+#: An axis within types needs this many cells. With fewer it is their noise, which drowns the types.
+_CELLS_PER_AXIS = 15
+
 
 def contrast_axes(contrasts: np.ndarray) -> np.ndarray:
     """Give orthonormal genes × axes that span types × genes `contrasts`."""
@@ -46,7 +49,9 @@ def _within_type_axes(
     axes = normalize(principal_loadings(sample, n + min(contrasts.shape[1], n), seed, 3), axis=0)
     left, lengths, _ = np.linalg.svd(axes - contrasts @ (contrasts.T @ axes), full_matrices=False)
     axes = left[:, lengths > FLOOR]
-    return axes @ linalg.principal_axes(product(sample, axes), n)
+    return axes @ linalg.principal_axes(
+        product(sample, axes), min(n, len(rows) // _CELLS_PER_AXIS)
+    )
 
 
 @dataclass

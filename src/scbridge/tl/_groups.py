@@ -37,8 +37,8 @@ def label_groups(
         The mean confidence and novelty, the median depth, and the largest sample's share.
     ``versus``, ``genes_for``, ``genes_against``
         The next likeliest type, and the markers that the group shows of its label and of that
-        type. The genes for an unknown group are its own. Those against its nearest type are its
-        markers of a second type, if it resembles one.
+        type. For an unknown group they are its nearest type and its own genes, or else a second
+        type that it resembles, with the markers that it has of that one.
     ``own_genes``
         The genes that it has more of than its nearest type does.
     ``doubt``

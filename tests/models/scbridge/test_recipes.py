@@ -7,13 +7,14 @@ import pytest
 import scanpy as sc
 import torch
 from lightning.pytorch import Callback
+from mudata import MuData
 from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import scale
 
-from scbridge import SCBRIDGE, metrics
+from scbridge import SCBRIDGE, InputError, metrics
 from scbridge._data.counts import Counts
 from scbridge._neighbours import mutual_pairs
 from scbridge.datasets import simulate
@@ -154,6 +155,19 @@ def test_default_embedding_mixes_the_modalities(default):
     labels = np.r_[rna.obs["cell_type"].astype(str), atac.obs["cell_type"].astype(str)]
     modality = np.repeat([0, 1], [rna.n_obs, atac.n_obs])
     assert metrics.modality_mixing(embedding, labels, modality) > 0.6
+
+
+def test_a_reference_of_three_cells_a_type_keeps_its_types_apart():
+    rna, atac = (simulate()[name] for name in ("rna", "atac"))
+    few = rna[rna.obs.groupby("cell_type", observed=True).head(3).index].copy()
+    train(MuData({"rna": few, "atac": atac}))
+    assert silhouette_score(few.obsm["X_scbridge"], few.obs["cell_type"]) > 0.15
+
+
+@pytest.mark.parametrize("name", ["spread", "reach"])
+def test_a_distance_of_zero_is_refused(name):
+    with pytest.raises(InputError, match="above 0"):
+        DefaultRecipe(**{name: 0})
 
 
 def test_a_new_sample_joins_the_embedding_and_leaves_the_first_model_alone(default):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge import _linalg as linalg
+from scbridge._checks import InputError
 from scbridge._linalg import TINY
 from scbridge._moments import Moments
 from scbridge.base import Plan, Recipe, Runner, Trained, TrainingData
@@ -57,6 +58,11 @@ class DefaultRecipe(Recipe):
     first_share: float = 0.7
     spread: float = 5.0
     reach: float = 0.3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.spread * self.reach:
+            raise InputError("`spread` and `reach` are distances. Set both above 0.")
 
     def _embed_reference(self, profiles: Profiles) -> np.ndarray:
         """Turn the reference's own space onto its main axes, with no query in sight.
