@@ -14,7 +14,7 @@ from scbridge._naming.gene_network import FLOOR
 from scbridge._naming.structure import principal_loadings
 from scbridge._tensors import product
 
-#: An axis within types needs this many cells. With fewer it is their noise, which drowns the types.
+#: An axis within types needs this many cells. With fewer it is noise, which drowns the types.
 _CELLS_PER_AXIS = 15
 
 
