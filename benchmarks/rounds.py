@@ -27,10 +27,10 @@ def refitted(inputs, start: np.ndarray, reliability: np.ndarray, anchor: float) 
     chances, folds = start, np.arange(len(start)) % 3
     for share in SHARES:
         calls, found = chances.argmax(axis=1), np.zeros_like(start)
-        if len(np.unique(calls)) == 1:  # the largest type has swallowed the rest
-            break
         sure = reliability * chances.max(axis=1)
         selected = select_per_class(sure, calls, np.ones(len(calls), bool), share)
+        if any(len(set(calls[selected & (folds != fold)])) == 1 for fold in range(3)):
+            break  # the largest type has swallowed the rest
         for fold in range(3):
             fitted, asked = selected & (folds != fold), folds == fold
             classifier = LogisticRegression(C=10 if sparse.issparse(inputs) else 1, tol=1e-3)
