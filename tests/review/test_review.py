@@ -202,12 +202,19 @@ def test_plots_by_group(model, mdata):
     assert [t.get_text() for t in panel.get_yticklabels()] == ["a (450)", "b (150)"]
 
 
+def with_chances(mdata, cell_type, chances):
+    """Copy the results, and give the group of one true type these probabilities."""
+    mdata, group = mdata.copy(), group_of(mdata, cell_type)
+    query, types = mdata["atac"], mdata.uns["scbridge"]["classes"]
+    rows = np.flatnonzero(query.obs["scbridge_group"] == group)
+    query.obsm["scbridge_probabilities"][rows] = [chances.get(name, 0) for name in types]
+    return mdata, group
+
+
 def test_the_rival_is_the_next_likeliest_type_though_no_cell_is_called_so(mdata):
-    mdata, group = mdata.copy(), group_of(mdata, "Type 1")
-    obs, types = mdata["atac"].obs, list(mdata.uns["scbridge"]["classes"])
+    mdata, group = with_chances(mdata, "Type 1", {"Type 1": 0.5, "Type 2": 0.1, "Type 3": 0.4})
+    obs = mdata["atac"].obs
     rows = np.flatnonzero(obs["scbridge_group"] == group)
-    chances = pd.Series({"Type 1": 0.5, "Type 2": 0.1, "Type 3": 0.4, "Type 4": 0})
-    mdata["atac"].obsm["scbridge_probabilities"][rows] = chances[types]
     obs.loc[obs.index[rows], "scbridge_status"] = "ambiguous"
     obs.loc[obs.index[rows[:5]], "scbridge_label"] = "Type 2"
     assert tl.label_groups(mdata).loc[group, "doubt"] == "cannot be told from Type 3"
@@ -216,11 +223,7 @@ def test_the_rival_is_the_next_likeliest_type_though_no_cell_is_called_so(mdata)
 
 
 def test_a_novel_group_between_two_types_shows_its_markers_of_the_second(mdata):
-    mdata, group = mdata.copy(), group_of(mdata, "Novel 1")
-    obs, types = mdata["atac"].obs, list(mdata.uns["scbridge"]["classes"])
-    rows = np.flatnonzero(obs["scbridge_group"] == group)
-    chances = pd.Series({"Type 1": 0.6, "Type 2": 0.3, "Type 3": 0.1, "Type 4": 0})
-    mdata["atac"].obsm["scbridge_probabilities"][rows] = chances[types]
+    mdata, group = with_chances(mdata, "Novel 1", {"Type 1": 0.6, "Type 2": 0.3, "Type 3": 0.1})
     row = tl.label_groups(mdata).loc[group]
     assert row["doubt"] == "matches no type; nearest are Type 1 and Type 2"
     assert row["versus"] == "Type 2"
