@@ -1,10 +1,13 @@
 """From a list of markers to renamed results, through the command."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import scbridge
+from scbridge._formats.write import write_mudata
 from scbridge.pl import _layout
 from tests.cli.test_commands import command, contents, succeed
 
@@ -59,3 +62,24 @@ def test_options_for_cells_are_refused_with_a_table(tmp_path):
     assert "--labels-key is for a reference of cells" in result.output
     succeed("reference", "markers.csv", "--out", "out")
     assert scbridge.Reference.load("out").genes == ["CD3E", "MS4A1"]
+
+
+@pytest.mark.parametrize("name", ["result.h5mu", "mine.h5mu"])
+def test_renaming_keeps_every_matrix_of_the_file(name):
+    mdata = scbridge.io.read(Path(__file__).parents[1] / "saved/format-3/results.h5mu")
+    atac = mdata["atac"]
+    atac.layers["twice"], atac.raw = 2 * atac.X, atac[:, :50].copy()
+    atac.obsp["near"], atac.varm["loadings"] = atac.X @ atac.X.T, np.ones((atac.n_vars, 2))
+    write_mudata(mdata, Path(name))
+    Path("names.csv").write_text("1,Mine\n")
+    succeed("rename", name, "names.csv", "--key", "scbridge_default", "--query", "atac")
+    found = scbridge.io.read(name)
+    assert (found["atac"].obs["scbridge_default_label"] == "Mine").any()
+    for ours, theirs in (
+        *((found[modality].X, part.X) for modality, part in mdata.mod.items()),
+        (found["atac"].layers["twice"], atac.layers["twice"]),
+        (found["atac"].raw.X, atac.raw.X),
+        (found["atac"].obsp["near"], atac.obsp["near"]),
+        (found["atac"].varm["loadings"], atac.varm["loadings"]),
+    ):
+        assert (ours != theirs).sum() == 0

@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,6 +29,7 @@ def refused(opened, starts):
 
 def test_another_build_is_refused_even_if_some_chromosomes_agree():
     assert refused(intervals(PEAKS, 500), STARTS + 61_000)
+    assert refused(intervals(np.unique(PEAKS[:2500] // 5000 * 5000), 5000), STARTS + 61_000)
     assert refused(intervals(PEAKS, 500), STARTS + 61_000 * (STARTS > 3 * 10**7))
 
 
@@ -42,32 +41,39 @@ def test_another_build_is_refused_even_if_some_chromosomes_agree():
         intervals(DISTAL[:100], 500),
         intervals([at for at in DISTAL if abs(STARTS - at).min() > 2000], 500),
         intervals(np.arange(0, 10**8, 500), 500),
-        intervals(np.unique(DISTAL // 5000 * 5000), 5000),
+        intervals(np.unique(PEAKS[:2500] // 5000 * 5000), 5000),
     ],
     ids=["all", "subset", "few", "distal", "every tile", "some bins"],
 )
-@pytest.mark.filterwarnings("ignore:.*most open bins")
 def test_the_right_build_passes(opened):
     assert not refused(opened, STARTS)
 
 
-@pytest.mark.parametrize("width", [500, 5000])
-def test_tiles_are_judged_by_those_that_are_open(width):
-    starts = np.arange(0, 10**8 // 2, width)
-    rates = np.where(np.isin(starts, PEAKS[:2000] // width * width), 0.5, 0.02)
+def tiles(width, opened, removed=()):
+    starts = np.setdiff1d(np.arange(0, 10**8 // 2, width), np.array(removed) // width * width)
+    rates = np.where(np.isin(starts, opened // width * width), 0.5, 0.02)
     seen = sparse.csr_matrix(np.random.default_rng(0).random((40, len(starts))) < rates)
     names = [f"chr1:{start}-{start + width}" for start in starts]
-    tiles = AnnData(seen.astype("f4"), var=pd.DataFrame(index=names))
+    return AnnData(seen.astype("f4"), var=pd.DataFrame(index=names))
 
-    def genes(at):
-        table = intervals(at[at < starts[-1]], 3000).assign(chrom="chr1", strand="+")
-        return table.assign(name=[f"Gene{i}" for i in table.index])
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*genome build")
-        assert gene_activity(tiles, genes(STARTS - 250)).n_vars > 900
-    with pytest.warns(UserWarning, match="another genome build"):
-        gene_activity(tiles, genes(STARTS + 61_000))
+def genes(at):
+    table = intervals(at[at < 10**8 // 2], 3000).assign(chrom="chr1", strand="+")
+    return table.assign(name=[f"Gene{i}" for i in table.index])
+
+
+@pytest.mark.parametrize(
+    ("width", "removed"), [(500, ()), (5000, ()), (5000, STARTS[::2])], ids=["500", "5000", "cut"]
+)
+def test_tiles_are_judged_by_those_that_are_open_or_were_removed(width, removed):
+    cells = tiles(width, PEAKS[: 2000 if width > 500 else 6000], removed)
+    assert gene_activity(cells, genes(STARTS)).n_vars > 700
+    with pytest.raises(InputError, match=r"another genome build.*check_build=False"):
+        gene_activity(cells, genes(STARTS + 61_000))
+
+
+def test_tiles_of_which_none_is_open_cannot_be_judged():
+    assert gene_activity(tiles(5000, PEAKS[:0]), genes(STARTS)).n_vars > 900
 
 
 def counts(seed, peaks=300):

@@ -54,6 +54,7 @@ def _has_x(group: h5py.Group) -> bool:
 def _read_h5mu(path: Path, file: h5py.File, backed: bool) -> MuData:
     if any("encoding-type" not in group.attrs for group in file["mod"].values()):
         return _read_early_h5mu(file)
+    backed = backed and any(map(_has_x, file["mod"].values()))
     mdata = mudata.read_h5mu(path, backed="r" if backed else None)
     for name, group in file["mod"].items():
         if backed and not _has_x(group):

@@ -59,7 +59,8 @@ class Side(Fitted):
 
     def __init__(self, source: Source, n_types: int, settings: NamingSettings) -> None:
         super().__init__(
-            *("centres", "biases", "groups", "kinds", "ranks", "usual_depth", "shallow", "failed")
+            *("centres", "biases", "groups", "kinds", "ranks"),
+            *("usual_depth", "shallow", "failed", "fingerprints"),
         )
         self.max_novelty = settings.max_novelty
         self.is_counted = source.scale == "counts"

@@ -1,6 +1,5 @@
 """Guards against peaks that would give a plausible but wrong result."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import poisson
 
 from scbridge._checks import InputError
 from scbridge.pp._intervals import _keyed, overlap_matrix, parse_intervals
@@ -18,7 +18,7 @@ _ENRICHED = 1.5  # real data give about 1 with the wrong build, and 4 or more wi
 _MIN_EXPECTED = 20  # with fewer chance hits, enrichment cannot be told from noise
 _MAX_PEAK_WIDTH = 2500  # wider features are bins
 _MAX_TILE_WIDTH = 5000  # wider bins cannot tell a promoter from the nearest shift
-_OPEN_TILES = 0.05
+_OPEN_TILES, _BY_CHANCE = 0.05, 1e-5
 
 
 def _start_hits(opened: pd.DataFrame, starts: pd.DataFrame) -> np.ndarray:
@@ -79,33 +79,40 @@ def check_same_build(ours: pd.DataFrame, theirs: pd.DataFrame, *, what: str) -> 
         )
 
 
+def _open_tiles(tiles: pd.DataFrame, counts: Any) -> pd.DataFrame:
+    """Give the most open tiles, of those that more cells have than chance explains."""
+    cells = counts.getnnz(axis=0)
+    least = max(np.quantile(cells, 1 - _OPEN_TILES), poisson.isf(_BY_CHANCE, cells.mean()))
+    return tiles[cells > least]
+
+
+def _lack_promoters(tiles: pd.DataFrame, starts: pd.DataFrame) -> bool:
+    """Tell whether the gaps between tiles fall on gene starts, as they do with the right build."""
+    gaps = tiles.assign(start=tiles["end"], end=tiles["start"].shift(-1))
+    hits = _start_hits(gaps[gaps["end"] > gaps["start"] + 1], starts).sum(axis=0)
+    return bool(hits[0] > _ENRICHED * hits[1:].mean() + _MIN_EXPECTED)
+
+
 def check_genome_build(
     opened: pd.DataFrame, starts: pd.DataFrame, *, what: str, counts: Any = None
 ) -> None:
     """Raise when peaks or fragments fall on gene `starts` no more often than beside them.
 
-    Tiles lie side by side everywhere, so the most open are judged, by the `counts` of some cells.
-    They get only a warning, since the usual filter of tiles removes the promoters.
+    Tiles lie side by side everywhere, so the open ones are judged, by the `counts` of some cells.
+    The usual filter of tiles removes the most open, and then the gaps that it leaves tell instead.
     """
     gaps = opened["start"].to_numpy()[1:] - opened["end"].to_numpy()[:-1]
     are_tiles = counts is not None and (abs(gaps) <= 1).sum() > len(gaps) / 2
-    if are_tiles:
-        opened = opened[(cells := counts.getnnz(axis=0)) > np.quantile(cells, 1 - _OPEN_TILES)]
-    if not (hits := _chance_hits(opened, starts, _MAX_TILE_WIDTH)):
-        return
-    message = (
-        f"The annotation seems to be of another genome build than {what}: "
-        f"{hits[0]:,.0f} gene starts are accessible, against {hits[1]:,.0f} "
-        "positions 8 to 20 kb away, where the right build gives several times as many on "
-        "every chromosome. Use the genes of the build that "
-        "the reads were aligned to (hg19 or hg38, mm10 or mm39)."
-    )
-    if not are_tiles and (opened["end"] - opened["start"]).median() <= _MAX_PEAK_WIDTH:
+    judged = _open_tiles(opened, counts) if are_tiles else opened
+    hits = _chance_hits(judged, starts, _MAX_TILE_WIDTH)
+    if hits and not (are_tiles and _lack_promoters(opened, starts)):
         raise InputError(
-            f"{message} If the build is right, call scbridge.pp.gene_activity(..., "
-            "check_build=False) and use its result."
+            f"The annotation seems to be of another genome build than {what}: {hits[0]:,.0f} gene "
+            f"starts are accessible, against {hits[1]:,.0f} positions 8 to 20 kb away, where the "
+            "right build gives several times as many on every chromosome. Use the genes of the "
+            "build that the reads were aligned to (hg19 or hg38, mm10 or mm39). If the build is "
+            "right, call scbridge.pp.gene_activity(..., check_build=False) and use its result."
         )
-    warnings.warn(f"{message} Removing the most open bins has the same effect.", stacklevel=2)
 
 
 def _has_separate_blocks(seen: sparse.csr_matrix) -> bool:

@@ -21,11 +21,16 @@ logger = logging.getLogger(__name__)
 def _renamed(
     result: Path, names: Path | None, groupby: str | None, query: str | None, key: str | None
 ) -> Results:
-    mdata = scbridge.io.read(result)
+    mdata = scbridge.io.read(result, backed=True)
     if not isinstance(mdata, MuData) or not result.is_file():
         raise InputError(f"{result} holds no results. Give the {RESULT} that a run wrote.")
     scbridge.tl.rename(mdata, names, groupby, query=query, key=key)
     return Results(mdata, key)
+
+
+def _write(mdata: MuData, path: Path, source: Path) -> None:
+    write_mudata(mdata, path, source)
+    mdata.file.close()  # Windows cannot replace an open file
 
 
 def rename(
@@ -44,12 +49,12 @@ def rename(
     result = existing(result / RESULT) if result.is_dir() else result
     if result.name != RESULT:
         with staged_file(result) as scratch:
-            write_mudata(_renamed(result, names, groupby, query, key).mdata, scratch)
+            _write(_renamed(result, names, groupby, query, key).mdata, scratch, result)
     else:
         with amending(result.parent, RESULT) as scratch:
             results = _renamed(result, names, groupby, query, key)
             write_label_tables(results, scratch)
             shown = dict(results.record.get("report", {}))
             scbridge.report.write(results.mdata, scratch / REPORT, key=results.key, **shown)
-            write_mudata(results.mdata, scratch / RESULT)
+            _write(results.mdata, scratch / RESULT, result)
     logger.info("The new labels are in %s.", result.parent if result.name == RESULT else result)
