@@ -1,5 +1,7 @@
 """Small pieces of linear algebra on sparse counts and dense scores."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,29 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 TINY = 1e-8
+_BLOCK = 2**20
 
 
 def with_values(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
     """Give a matrix with the same stored positions and new values."""
     values = values.astype(np.float32, copy=False)
     return sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def row_blocks(matrix: Any, least: int = 0) -> Iterator[tuple[slice, Any]]:
+    """Give the rows of a CSR matrix in blocks of about a million values, or of the `least`.
+
+    What is computed from a block fits the cache, and needs no fresh memory. An array is one block.
+    """
+    if not sparse.issparse(matrix) or matrix.nnz <= (size := max(_BLOCK, least)):
+        yield slice(None), matrix
+        return
+    edges = matrix.indptr.searchsorted(np.arange(0, matrix.nnz, size))
+    for first, last in pairwise(np.unique([*edges, matrix.shape[0]])):
+        starts = matrix.indptr[first : last + 1]
+        stored = slice(starts[0], starts[-1])
+        parts = matrix.data[stored], matrix.indices[stored], starts - starts[0]
+        yield slice(first, last), sparse.csr_matrix(parts, (last - first, matrix.shape[1]))
 
 
 def scale_rows(matrix: sparse.csr_matrix, factors: np.ndarray) -> sparse.csr_matrix:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from scbridge._linalg import TINY, averaging, squared
+from scbridge._linalg import TINY, averaging, row_blocks, squared
 
 
-def column_moments(values: Any, squares: Any = None) -> tuple[np.ndarray, np.ndarray]:
+def column_moments(values: Any) -> tuple[np.ndarray, np.ndarray]:
     """Give each column's mean and variance. A constant column gets exactly zero."""
     shares = np.full(values.shape[0], 1 / values.shape[0], dtype=np.float32)
-    means, squares = shares @ values, shares @ (squared(values) if squares is None else squares)
+    means, squares = shares @ values, sum(shares[at] @ squared(x) for at, x in row_blocks(values))
     return means, np.where(squares - means**2 > 1e-4 * squares, squares - means**2, 0)
 
 
@@ -34,14 +34,14 @@ class Moments:
         """Summarise sparse or dense values. A cell with the code -1 is in no group."""
         sizes = np.bincount(codes + 1, minlength=n_groups + 1)[1:]
         if sparse.issparse(values):  # summing duplicates is far quicker than a sparse product
-            values, shape = values.tocsr(), (len(sizes) + 1, values.shape[1])
-            data = values.data.astype(np.result_type(values.dtype, np.float32), copy=False)
-            rows = np.repeat(codes.astype(values.indices.dtype) + 1, np.diff(values.indptr))
-            means, squares = (
-                sparse.coo_matrix((x, (rows, values.indices)), shape).toarray()[1:]
-                / sizes.clip(1).astype(np.float32)[:, None]
-                for x in (data, data**2)
-            )
+            shape = len(sizes) + 1, values.shape[1]
+            sums = np.zeros((2, *shape), np.result_type(values.dtype, np.float32))
+            for at, block in row_blocks(values.tocsr(), sums[0].size):
+                rows = np.repeat(codes[at].astype(block.indices.dtype) + 1, np.diff(block.indptr))
+                for power, total in enumerate(sums, 1):
+                    data = block.data.astype(sums.dtype, copy=False) ** power
+                    total += sparse.coo_matrix((data, (rows, block.indices)), shape).toarray()
+            means, squares = sums[:, 1:] / sizes.clip(1).astype(np.float32)[:, None]
         else:
             average = averaging(codes, n_groups)
             means, squares = average @ values, average @ values**2

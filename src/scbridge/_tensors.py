@@ -1,5 +1,6 @@
 """Where NumPy and SciPy meet PyTorch."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,9 @@ from torch.nn.functional import embedding_bag
 
 from scbridge._checks import InputError, show
 
+#: Each thread reads the whole matrix, so more would gain nothing.
+_THREADS = 4
+
 
 def as_tensor(values: Any) -> Tensor:
     """Give numbers as a tensor of single precision, sharing their memory if possible."""
@@ -22,10 +26,14 @@ def product(matrix: sparse.spmatrix | np.ndarray, weights: np.ndarray | Tensor) 
     """Give ``matrix @ weights``.
 
     A row of a CSR matrix is a weighted bag of rows of `weights`, and PyTorch sums such bags on all
-    cores, several times as fast on each as SciPy multiplies.
+    cores, several times as fast on each as SciPy multiplies. For a CSC matrix, the cores share
+    out the columns of `weights`.
     """
     weights = weights.detach().cpu() if isinstance(weights, Tensor) else as_tensor(weights)
     rows: Any = matrix
+    if getattr(rows, "format", None) == "csc":
+        with ThreadPoolExecutor(n := min(torch.get_num_threads(), _THREADS)) as pool:
+            return np.hstack([*pool.map(rows.dot, np.array_split(weights.numpy(), n, axis=1))])
     if getattr(rows, "format", None) != "csr" or not weights.shape[1]:
         return np.asarray(rows @ weights.numpy())
     return embedding_bag(

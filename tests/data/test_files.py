@@ -10,7 +10,7 @@ from anndata.abc import CSRDataset
 from scipy import sparse
 
 from scbridge import GCNSC, SCBRIDGE, io
-from scbridge._data import streaming
+from scbridge._data import streaming, workers
 from scbridge._data.manager import Manager
 from scbridge._formats.bundle import bundle
 from scbridge._matrices import matrix
@@ -80,7 +80,7 @@ def test_training_from_files_never_loads_a_matrix_whole(
     monkeypatch.setattr(stored, "to_memory", lambda self: pytest.fail("loaded whole"))
     model = train(create(cls, backed), max_cells=200)
     assert_same_results(model, expected)
-    assert 200 <= max(sizes) <= 220
+    assert 100 <= max(sizes) <= 220
     assert all(adata.isbacked for adata in backed.mod.values())
     model.relabel()
     assert list(results(model)["label"]) == list(expected.predict())
@@ -93,10 +93,10 @@ def test_training_from_files_never_loads_a_matrix_whole(
 @pytest.mark.filterwarnings("ignore:.*of fork")
 def test_processes_share_the_cells_of_a_file(trained, mdata, tmp_path, monkeypatch):
     expected, backed = trained.predict(soft=True), on_disk(mdata, tmp_path, "h5ad")
-    monkeypatch.setattr(streaming.torch, "get_num_threads", lambda: 2)
-    start = streaming._start_worker
+    monkeypatch.setattr(workers.torch, "get_num_threads", lambda: 2)
+    start = workers._start_worker
     monkeypatch.setattr(
-        streaming, "_start_worker", lambda job: (start(job), (tmp_path / "forked").touch())
+        workers, "_start_worker", lambda job: (start(job), (tmp_path / "forked").touch())
     )
     found = trained.predict(backed, soft=True, batch_size=20)
     np.testing.assert_allclose(found, expected, atol=1e-4)
@@ -104,8 +104,19 @@ def test_processes_share_the_cells_of_a_file(trained, mdata, tmp_path, monkeypat
 
 
 @pytest.mark.filterwarnings("ignore:.*of fork")
+def test_processes_share_the_reading_of_a_sample(mdata, tmp_path, monkeypatch):
+    backed, rows = on_disk(mdata, tmp_path, "h5ad"), np.arange(0, 240, 2)
+    monkeypatch.setattr(workers.torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(matrix.chunks, "__defaults__", (10,))
+    layout = layout_of(backed)
+    reader = Manager.of(layout, layout.queries).reader(layout.queries[0], backed)
+    found = reader.read_non_empty(rows)[0]
+    assert_same_counts({"atac": found}, {"atac": read(mdata)["atac"][rows]})
+
+
+@pytest.mark.filterwarnings("ignore:.*of fork")
 def test_no_process_outlives_a_failure(trained, mdata, tmp_path, monkeypatch):
-    monkeypatch.setattr(streaming.torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(workers.torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(streaming._Rows, "add", lambda self, rows: 1 / 0)
     with pytest.raises(ZeroDivisionError) as failure:  # which keeps the frames alive
         trained.predict(on_disk(mdata, tmp_path, "h5ad"), batch_size=5)

@@ -112,17 +112,14 @@ def test_markers_label_a_query_and_name_what_it_lacks(
     assert accuracy(reuse(cls, mdata["rna"], model, assay="rna"), "query") > GOOD
 
 
-def test_a_relative_with_part_of_a_type_s_markers_is_doubted(tissue, markers):
-    cells = tissue["rna"].copy()
-    rows, counts = np.flatnonzero(cells.obs["cell_type"] == TYPES[0]), cells.to_df()
-    relatives, listed = cells.obs_names[rows[::2]], [g for x in markers.values() for g in x]
-    counts.loc[relatives, markers[TYPES[0]][::2]] = 0
-    counts.loc[relatives, cells.var_names.difference(listed)[:20]] += 4
-    cells.X = counts.to_numpy()
+def test_cancer_cells_with_part_of_the_ductal_markers_are_doubted(real_data):
+    (markers,) = (real_data / "markers").glob("pancreas_*.csv")
+    cells = scbridge.io.read(real_data / "pancreas_tumour/query.h5ad")
+    truth = cells.obs.pop("cell_type")
     reuse(SCBRIDGE, cells, Reference.from_markers(markers), assay="rna")
-    confident = cells.obs["scbridge_status"] == "confident"
-    assert confident[relatives].mean() < 0.1
-    assert confident.drop(relatives).mean() > GOOD
+    confident = (cells.obs["scbridge_status"] == "confident").groupby(truth, observed=True).mean()
+    assert confident["cancer"] < 0.1
+    assert confident["ductal"] > GOOD
 
 
 def test_a_type_may_be_called_negative():

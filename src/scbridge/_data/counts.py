@@ -1,6 +1,8 @@
 """Cells as every later step receives them."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -27,8 +29,18 @@ class Counts:
         return len(self.totals)
 
     def __getitem__(self, rows: np.ndarray) -> "Counts":
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Counts(**{k: None if v is None else v[rows] for k, v in parts.items()})  # type: ignore[arg-type]
+        return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
+
+    @classmethod
+    def stacked(cls, parts: Iterable["Counts"]) -> "Counts":
+        """Put some cells below one another."""
+
+        def stack(*values: Any) -> Any:
+            if sparse.issparse(values[0]):
+                return sparse.vstack(values, format="csr")
+            return None if values[0] is None else np.concatenate(values)
+
+        return cls(*map(stack, *(vars(part).values() for part in parts)))
 
     @property
     def empty(self) -> np.ndarray:

@@ -1,9 +1,9 @@
 """Reading several references as one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from scbridge._data.counts import Counts
 from scbridge._data.layout import Source
@@ -46,13 +46,9 @@ class JointReader(Reader):
             self._parts[i].read(index[studies == i] - np.searchsorted(self.studies, i))
             for i in np.unique(studies)
         ]
-        back = np.argsort(np.argsort(studies, kind="stable"))
-        return Counts(
-            sparse.vstack([counts.genes for counts in found], format="csr")[back],
-            np.concatenate([counts.totals for counts in found])[back],
-            np.concatenate([counts.mitochondrial for counts in found])[back],
-            self.labels[index],
-            None if self.batches is None else self.batches[index],
-            None,
-            one_hot(studies, len(self.source.parts)),
+        whole = Counts.stacked(replace(counts, batches=None) for counts in found)
+        return replace(
+            whole[np.argsort(np.argsort(studies, kind="stable"))],
+            batches=None if self.batches is None else self.batches[index],
+            latent=one_hot(studies, len(self.source.parts)),
         )

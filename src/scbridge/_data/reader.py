@@ -9,7 +9,9 @@ from scbridge._data.counts import Counts
 from scbridge._data.droplets import cut_of_cells
 from scbridge._data.features import GeneMatrix, PeakMatrix
 from scbridge._data.fields import Field
+from scbridge._data.workers import each
 from scbridge._matrices.matrix import depths
+from scbridge._matrices.rows import chunks
 
 
 class Reader:
@@ -76,6 +78,9 @@ class Reader:
 
     def read_non_empty(self, rows: np.ndarray) -> tuple[Counts, np.ndarray]:
         """Read those of `rows` that have something to go on, and say which they are."""
-        counts = self.read(rows)
+        if self.is_backed and len(parts := [rows[part] for part in chunks(len(rows))]) > 1:
+            counts = Counts.stacked(each(self.read, parts, from_file=True))
+        else:
+            counts = self.read(rows)
         kept = np.flatnonzero(~counts.empty)
         return (counts, rows) if len(kept) == len(rows) else (counts[kept], rows[kept])

@@ -1,29 +1,21 @@
 """Computing something for every cell, however many there are."""
 
-import os
-import signal
-import sys
-from collections.abc import Callable, Generator
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from collections.abc import Callable
 from contextlib import closing
-from multiprocessing import current_process, get_context, parent_process
 from tempfile import TemporaryFile
-from threading import Thread
 from typing import Any
 
 import numpy as np
-import torch
-from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from scbridge._checks import at_least
 from scbridge._data.counts import Arrays, Counts
 from scbridge._data.reader import Reader
+from scbridge._data.workers import each
 from scbridge._matrices.rows import CHUNK_CELLS, chunks
 
 #: A result of more bytes than this stays in a temporary file, and is read as it is used.
 _IN_MEMORY = 2**29
-_WORKERS, _PARTS_FOR_A_WORKER = 8, 4
 _SECONDS_BEFORE_BAR = 3
 
 
@@ -49,42 +41,6 @@ class _Rows:
             return np.asarray(np.memmap(file, self.dtype, "c", shape=self.shape))
 
 
-_job: list[Callable[[np.ndarray], Arrays]] = []
-
-
-def _end_with(parent: Any) -> None:
-    parent.join()
-    os._exit(1)
-
-
-def _start_worker(job: Callable[[np.ndarray], Arrays]) -> None:
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the pool
-    Thread(target=_end_with, args=[parent_process()], daemon=True).start()  # unless it is killed
-    _job.append(job)
-
-
-def _work(part: np.ndarray) -> Arrays:
-    return _job[0](part)
-
-
-def _each(
-    job: Callable[[np.ndarray], Arrays], parts: list[np.ndarray], *, from_file: bool
-) -> Generator[Arrays]:
-    """Do a job for each part. HDF5 reads on one thread, so only processes can share the work."""
-    n_workers = min(torch.get_num_threads(), _WORKERS, len(parts) // _PARTS_FOR_A_WORKER)
-    can_fork = from_file and sys.platform == "linux" and not current_process().daemon
-    if n_workers < 2 or not can_fork or torch.cuda.is_initialized():
-        yield from map(job, parts)
-        return
-    with ProcessPoolExecutor(n_workers, get_context("fork"), _start_worker, (job,)) as pool:
-        try:
-            yield from pool.map(_work, parts)
-        except BrokenProcessPool as error:
-            raise MemoryError("A process that was labelling cells was killed.") from error
-
-
 def for_cells(
     compute: Callable[[Counts], Arrays],
     reader: Reader,
@@ -97,7 +53,7 @@ def for_cells(
     rows = np.arange(len(reader)) if rows is None else rows
     size = CHUNK_CELLS if batch_size is None else at_least(batch_size, 1, "batch_size")
     parts = [rows[part] for part in chunks(len(rows), size)]
-    found = _each(lambda part: compute(reader.read(part)), parts, from_file=reader.is_backed)
+    found = each(lambda part: compute(reader.read(part)), parts, from_file=reader.is_backed)
     whole: dict[str, _Rows] = {}
     shown = {"desc": reader.source.modality, "unit": "cell", "unit_scale": True, "leave": False}
     bar = tqdm(total=len(rows), delay=_SECONDS_BEFORE_BAR, disable=quiet or None, **shown)

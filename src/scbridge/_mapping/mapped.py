@@ -14,7 +14,7 @@ from scbridge._linalg import TINY, matrix_power, one_hot
 from scbridge._mapping.pupil import cluster_logits, learn
 from scbridge._mapping.residual import fingerprints
 from scbridge._mapping.side import Seen, Side
-from scbridge._moments import Moments, column_moments
+from scbridge._moments import Moments
 from scbridge._naming import Named, NamingSettings, name_cells
 from scbridge._naming.groups import Groups, kinds_of
 from scbridge._naming.namer import Types
@@ -144,8 +144,8 @@ def map_query(
     counts = replace(counts, labels=np.where(given < n_types, given, -1))
     side.normalizer.keep(target=_target(reference, counts, source, present), measured=present)
     side.batches = [] if counts.batches is None else sorted(set(counts.batches))
-    cells = side.normalized(counts, present)
-    varying = usable & (column_moments(cells.values)[1] > 0)
+    cells = replace(side.normalized(counts, present), usable=usable)
+    varying = usable & (cells.moments[1] > 0)
     used = varying & (np.ptp(reference.means, axis=0) > 0)
     if len(genes := np.flatnonzero(used)) < _MIN_GENES:
         raise InputError(
@@ -154,9 +154,7 @@ def map_query(
         )
     types = as_types(reference, genes, settings.n_axes)
     hints = one_hot(counts.labels, n_types + 1)
-    named = name_cells(
-        side.viewer, replace(cells, varying=varying), types, genes, hints, settings, seed
-    )
+    named = name_cells(side.viewer, cells, types, genes, hints, settings, seed)
 
     view, medians = named.view, pd.Series(side.depths(counts)).groupby(cells.batches).median()
     centres, biases = cluster_logits(

@@ -42,8 +42,10 @@ class Types:
 class View:
     """A query's cells, as the namer sees them."""
 
-    #: Cells × genes normalised values, and the logarithm of each cell's number of genes.
+    #: Cells × genes normalised values, the genes that the types are on, and the logarithm of each
+    #: cell's number of genes.
     values: Any
+    genes: np.ndarray
     depth: np.ndarray
     chromatin: bool
     #: The query's own PCA or LSI, and each cell's nearest cells there.
@@ -173,7 +175,7 @@ class Namer:
             cut(view.structure, n, settings.graph_cells, seed + i)
             for i, n in enumerate(cluster_counts(len(view.depth), settings))
         ]
-        n_types, finest = len(types.moments.sizes), Moments.of(view.values, cuts[0])
+        n_types, finest = len(types.moments.sizes), Moments.of(view.values, cuts[0]).on(view.genes)
         listed = _likely_types(finest, types.moments, settings.max_types)
         types = replace(types, moments=types.moments[listed])
         chances = np.zeros((len(view.depth), n_types + 1), dtype=np.float32)
@@ -183,7 +185,8 @@ class Namer:
             # In chromatin, a cluster's own genes are often just the longest, so one cut sees them.
             own = not (view.chromatin and i)
             genes = telling_genes(finest, types.moments, n) if own else np.sort(marking[:n])
-            case = as_case(view, codes, Moments.of(view.values[:, genes], codes), types.on(genes))
+            found = Moments.of(view.values[:, view.genes[genes]], codes) if i else finest.on(genes)
+            case = as_case(view, codes, found, types.on(genes))
             answer = self.cluster_networks[i % len(self.cluster_networks)](case)[-1][0]
             chances[:, [*listed, n_types]] += answer.exp().numpy()[codes] / len(cuts)
         return Names(chances, cuts[0])

@@ -31,17 +31,20 @@ class Normalized:
     embedding: np.ndarray | None = None
     #: Which genes this data lacks.
     lacking: np.ndarray | bool = False
-    #: Which genes a viewer fits the structure to.
-    varying: np.ndarray | bool = True
+    #: Which genes a viewer may fit the structure to.
+    usable: np.ndarray | bool = True
 
     @cached_property
-    def squares(self) -> Any:
-        """The squares of the peaks or, without any, of the values."""
-        return linalg.squared(self.values if self.peaks is None else self.peaks)
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each gene's mean and variance."""
+        return column_moments(self.values)
 
     def lengths(self, weights: np.ndarray, added: Any = 0) -> np.ndarray:
-        """Give a column of the lengths of those rows under `weights`, with a square `added`."""
-        return np.sqrt(self.squares @ np.square(weights, dtype="f4") + added + TINY)[:, None]
+        """Give the weighted lengths of the peaks, or else of the values, with a square `added`."""
+        blocks = linalg.row_blocks(self.values if self.peaks is None else self.peaks)
+        weights = np.square(weights, dtype="f4")
+        squares = np.concatenate([linalg.squared(block) @ weights for _, block in blocks])
+        return np.sqrt(squares + added + TINY)[:, None]
 
 
 class Viewer(Fitted):
@@ -101,12 +104,12 @@ class Viewer(Fitted):
         seed: int,
     ) -> "Viewing":
         """Fit to a query's cells. The `types` are on these `genes`."""
-        means, variances = column_moments(cells.values)
+        means, variances = cells.moments
         self.keep(means=means, variances=variances, shifts=np.zeros((cells.batches.max() + 1, 1)))
         if cells.embedding is None:
-            features, spread = cells.values, variances * cells.varying
+            features, spread = cells.values, variances * cells.usable
             if cells.peaks is not None:
-                features, spread = cells.peaks, column_moments(cells.peaks, cells.squares)[1]
+                features, spread = cells.peaks, column_moments(cells.peaks)[1]
             # Counting noise is evened out, but the rarest features, which are only noise, less so.
             floor = settings.variance_floor * spread.sum() / max((spread > 0).sum(), 1)
             weights = (spread > 0) / np.sqrt(spread + floor + TINY)
@@ -122,8 +125,7 @@ class Viewer(Fitted):
         raw, design = self._raw(cells), self.design(cells)
         self.keep(trend=linalg.ridge(design.astype(float), raw, penalty=0))
         centred = raw - design @ self["trend"]
-        values = cells.values[:, genes]
-        return Viewing(self, cells, values, centred, centroids, theirs, settings, seed)
+        return Viewing(self, cells, genes, centred, centroids, theirs, settings, seed)
 
     def rescale(self, centred: np.ndarray, batches: np.ndarray) -> None:
         """Give the structure and the scores of the fitted cells a mean square of one."""
@@ -146,9 +148,8 @@ class Viewing:
 
     viewer: Viewer
     cells: Normalized
-    #: The values of the compared genes, the raw structure and scores less their trend, and
-    #: the types' raw scores.
-    values: Any
+    #: The compared genes, the raw structure and scores less their trend, and the types' scores.
+    genes: np.ndarray
     centred: np.ndarray
     centroids: list[np.ndarray]
     #: The loadings that give a cell of the reference those scores.
@@ -167,4 +168,5 @@ class Viewing:
             structure, settings.n_neighbors, settings.graph_cells, self.seed
         )
         centroids = [x / u for x, u in zip(self.centroids, viewer["units"][1:], strict=True)]
-        return View(self.values, cells.depth, viewer.chromatin, structure, near, scores, centroids)
+        measured = cells.values, self.genes, cells.depth
+        return View(*measured, viewer.chromatin, structure, near, scores, centroids)
