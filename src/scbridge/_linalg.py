@@ -79,6 +79,11 @@ def averaging(codes: np.ndarray, n: int = 0) -> sparse.csr_matrix:
     return sparse.csr_matrix((shares, (codes[cells], cells)), (len(sizes), len(codes)))
 
 
+def less_means(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Take from each point the mean of its group."""
+    return points - (averaging(codes) @ points)[codes]
+
+
 def ridge(predictors: np.ndarray, targets: np.ndarray, penalty: float = 1e-6) -> np.ndarray:
     """Regress without an intercept; `penalty` is relative to the predictors' mean square."""
     gram = (predictors.T @ predictors).astype(np.float64)

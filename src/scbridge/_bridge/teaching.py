@@ -50,7 +50,7 @@ def _by_peaks(query: Mapped, bridge: Mapped, pairs: Pairs, seed: int) -> np.ndar
     peaks = np.flatnonzero((np.ptp(found.means, axis=0) > 0) & (values.getnnz(axis=0) > 0))
     if len(peaks) <= latent.shape[1]:
         return None
-    axes = linalg.ridge(latent - Moments.of(latent, labels).means[labels], known, 1e-3)
+    axes = linalg.ridge(linalg.less_means(latent, labels), known, 1e-3)
     profiles = Profiles("atac", "counts", **vars(found), axes=axes, latent=latent, labels=labels)
     view, own = query.named.view, query.named.chances
     cells = Normalized(values, view.depth, np.zeros(len(own), int), embedding=view.structure)

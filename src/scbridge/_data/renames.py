@@ -1,7 +1,7 @@
 """Reading `rename_labels`, in any of its forms."""
 
-import re
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from scbridge._checks import InputError, show
 from scbridge._data import logger
 from scbridge._data.columns import as_text
-from scbridge._formats.text import plain_heading, read_rows
+from scbridge._formats.text import read_rows, role_of
 
 _OF_LABELS = "(names?|labels?|(cell)?types?)?"
 _HEADINGS = {
@@ -19,10 +19,7 @@ _HEADINGS = {
     "reference": "reference|modality|study|dataset",
     "notes": "notes?|comments?|remarks?|description|reason",
 }
-
-
-def _role(heading: object) -> str | None:
-    return next((r for r, w in _HEADINGS.items() if re.fullmatch(w, plain_heading(heading))), None)
+_role = partial(role_of, _HEADINGS)
 
 
 def _arranged(table: pd.DataFrame, labels: Mapping[str, set[str]]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -228,6 +228,11 @@ def positions(text: pd.Series) -> pd.Series:
     digits = text.mask(grouped, text[grouped].str.replace(r"[^0-9]", "", regex=True))
     numbers = pd.to_numeric(digits.str.replace(r",0+$", "", regex=True), errors="coerce")
     return numbers.where(numbers.between(0, 2**40) & (numbers % 1 == 0))
+
+
+def role_of(headings: Mapping[str, str], heading: object) -> str | None:
+    """Name the first of some `headings` whose pattern fits a column's plain name."""
+    return next((r for r, w in headings.items() if re.fullmatch(w, plain_heading(heading))), None)
 
 
 def plain_heading(heading: object) -> str:

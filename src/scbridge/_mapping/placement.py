@@ -17,10 +17,9 @@ def _to_latent(
     The kept cells give the variation that genes share, and the genes' own noise is added to it.
     """
     axes, sizes = reference.axes[:, genes], reference.sizes
-    offsets = reference.latent - reference.centroids[reference.labels]
     shared = (reference.within @ axes * axes).sum(axis=0)
     own = np.maximum(sizes @ reference.variances[:, genes] / sizes.sum() - shared, 0)
-    scores = centroids[reference.labels] + offsets @ (axes @ loadings)
+    scores = centroids[reference.labels] + reference.offsets @ (axes @ loadings)
     design = np.column_stack([scores, np.ones(len(scores))])
     gram = design.T @ design / len(design) + np.pad((loadings.T * own) @ loadings, (0, 1))
     return np.linalg.lstsq(gram, design.T @ reference.latent / len(design), rcond=TINY)[0]

@@ -28,7 +28,7 @@ _KEPT_CELLS = 10_000
 
 @dataclass
 class Profiles:
-    """A cell of type k is about ``means[k] + (latent - centroids[k]) @ axes``, plus noise."""
+    """A cell of type k is about ``means[k] + offsets @ axes``, plus noise."""
 
     assay: str
     scale: str
@@ -48,15 +48,14 @@ class Profiles:
         return Moments(self.sizes, self.means, self.variances)
 
     @property
-    def centroids(self) -> np.ndarray:
-        """The mean place of each type."""
-        return linalg.averaging(self.labels) @ self.latent
+    def offsets(self) -> np.ndarray:
+        """Each kept cell's place, less the mean place of its type."""
+        return linalg.less_means(self.latent, self.labels)
 
     @property
     def within(self) -> np.ndarray:
         """The covariance of the places within types."""
-        offsets = self.latent - self.centroids[self.labels]
-        return offsets.T @ offsets / len(offsets)
+        return self.offsets.T @ self.offsets / len(self.labels)
 
 
 @dataclass
@@ -195,7 +194,7 @@ def _describe(
     types = Moments(sizes, means, variances)
     weights = types.marking * ~are_donor_genes(layout.genes.names)
     space = Space.fit(values, labels, batches, types, weights, seed, found.added)
-    within = space.latent - (linalg.averaging(labels) @ space.latent)[labels]
+    within = linalg.less_means(space.latent, labels)
     axes = linalg.ridge(within, values, 1e-3)
     if found.added is not None:
         groups, added = found.added

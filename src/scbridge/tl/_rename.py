@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ import pandas as pd
 from scbridge._checks import InputError, show
 from scbridge._data import logger
 from scbridge._data.columns import as_text
-from scbridge._formats.text import MISSING, FilePath, plain_heading, read_rows
+from scbridge._formats.text import MISSING, FilePath, read_rows, role_of
 from scbridge._keys import UNKNOWN
 from scbridge._results import Data, Results
 from scbridge._review.groups import Review
@@ -26,10 +27,7 @@ _HEADINGS = {
     "query": "query",
     "cells": "cells",
 }
-
-
-def _role(heading: object) -> str | None:
-    return next((r for r, w in _HEADINGS.items() if re.fullmatch(w, plain_heading(heading))), None)
+_role = partial(role_of, _HEADINGS)
 
 
 def _cell(text: str) -> str:

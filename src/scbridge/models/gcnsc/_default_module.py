@@ -24,11 +24,11 @@ def type_chances(seen: Seen, logits: np.ndarray) -> np.ndarray:
 
 
 class Stages(Fitted):
-    """What is done to one query's places: before the network, after it, and in the embedding."""
+    """What is done to one query's places: before the network, and in the embedding."""
 
     def __init__(self) -> None:
         super().__init__("scales", "predicted", "centre", "means", "rotation")
-        self.before, self.after, self.last = Blend(), Blend(), Blend()
+        self.before, self.last = Blend(), Blend()
 
     def fit_own(self, z: np.ndarray, own: np.ndarray, chances: np.ndarray, weight: float) -> None:
         """Turn the variation of the `own` structure within types toward that of the embedding."""
@@ -92,7 +92,7 @@ class DefaultModule(GraphModule):
         """Give the embedding and the logits."""
         (places, logits), stages = self.moved(query, seen), self.stages[query]
         chances = type_chances(seen, logits)
-        z = self.embed(stages.after(places, chances))
+        z = self.embed(places)
         z = stages.last(stages.with_own(z, seen.structure, chances), chances)
         return {
             "embedding": linalg.unit_rows(z.clip(0)) if self.recipe.nmf else z,
