@@ -115,24 +115,21 @@ class DefaultRecipe(GraphRecipe):
         lessons = [self._lesson(module, i, data, reference, labels) for i in positions]
         self._train(module, lessons, runner, data.seed)
 
-        moved = [module.moved(i, query.seen) for i, query in enumerate(data.queries)]
+        found = [module.moved(i, query.seen) for i, query in enumerate(data.queries)]
+        moved, logits = zip(*found, strict=True)
         anchors = data.profiles.latent * scales if data.anchors is None else data.anchors
         if self.nmf and data.anchors is None:
             rank = self.n_latent or data.n_types + self.extra_factors
-            module.factors.fit(
-                halves(np.vstack([reference, *(x for x, _ in moved)])), rank, data.seed
-            )
+            module.factors.fit(halves(np.vstack([reference, *moved])), rank, data.seed)
             anchors = module.embed(anchors)
         elif isinstance(data.earlier, DefaultModule):
             module.factors.keep(components=data.earlier.factors["components"])
         module.embedder.fit(data.profiles.latent, anchors)
         embedded = module.embed(reference) if imputed else anchors
-        for query, stages, (places, logits) in zip(
-            data.queries, module.stages, moved, strict=True
-        ):
-            weights = type_chances(query.seen, logits)
+        for i, (query, stages) in enumerate(zip(data.queries, module.stages, strict=True)):
+            weights = type_chances(query.seen, logits[i])
             # Only now, since a few factors that were fitted to the reference would drop it.
-            z, own = module.embed(places), query.seen.structure
+            z, own = module.embed(moved[i]), query.seen.structure
             stages.fit_own(z, own, weights, self.structure_weight)
             z = stages.with_own(z, own, weights)
             stages.last.fit(z, _calls(query, weights), embedded, labels)
