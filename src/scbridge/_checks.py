@@ -16,6 +16,13 @@ def show(names: Iterable[object], limit: int = 6) -> str:
     return ", ".join(quoted) or "none"
 
 
+def percent(share: float) -> str:
+    """Write a share, without rounding some cells to none or most of them to all."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
 def at_least(value: object, least: int, keyword: str) -> int:
     """Give a whole number as a plain `int`, refusing anything else and anything too small."""
     if isinstance(value, bool) or not isinstance(value, Integral):

@@ -78,7 +78,7 @@ def test_another_sample_is_refused_as_a_loaded_model_s_data(model, folder, cells
 
 def test_the_model_s_own_cells_are_never_another_sample(model, cells, monkeypatch):
     """A few rare cells, or cells that have lost genes, can look like one."""
-    monkeypatch.setattr(_scoring, "is_other_sample", lambda residuals: 0 < len(residuals) < 20)
+    monkeypatch.setattr(_scoring, "is_other_sample", lambda residuals: len(residuals) < 20)
     expected = list(results(model, "rna2")["label"][:10])
     assert list(model.predict(indices=range(10))) == expected
     assert list(model.predict(cells[:10, 20:])) == expected
@@ -97,10 +97,3 @@ def test_a_batch_that_was_not_fitted(mdata):
 def test_another_sample_is_refused_among_the_model_s_own_cells(model, cells):
     with another_sample():
         model.predict(concat([cells[:160], shifted(cells[160:])]))
-
-
-def test_a_minority_of_another_sample_is_judged_by_itself(folder, cells):
-    model, own = SCBRIDGE.load(folder), concat([cells[:160]] * 10, index_unique="-")
-    assert len(model.predict(concat([own, cells[160:200]]))) == 1640
-    with another_sample():
-        model.predict(concat([own, shifted(cells[160:200])]))

@@ -1,5 +1,6 @@
 """From a list of markers to renamed results, through the command."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from scbridge.pl import _layout
 from tests.cli.test_commands import command, contents, succeed
 
 pytestmark = pytest.mark.filterwarnings("ignore:::mudata")
+SAVED = Path(__file__).parents[1] / "saved/format-3/results.h5mu"
+CHOSEN = "--key", "scbridge_default", "--query", "atac"
 
 
 @pytest.fixture(autouse=True)
@@ -66,13 +69,13 @@ def test_options_for_cells_are_refused_with_a_table(tmp_path):
 
 @pytest.mark.parametrize("name", ["result.h5mu", "mine.h5mu"])
 def test_renaming_keeps_every_matrix_of_the_file(name):
-    mdata = scbridge.io.read(Path(__file__).parents[1] / "saved/format-3/results.h5mu")
+    mdata = scbridge.io.read(SAVED)
     atac = mdata["atac"]
     atac.layers["twice"], atac.raw = 2 * atac.X, atac[:, :50].copy()
     atac.obsp["near"], atac.varm["loadings"] = atac.X @ atac.X.T, np.ones((atac.n_vars, 2))
     write_mudata(mdata, Path(name))
     Path("names.csv").write_text("1,Mine\n")
-    succeed("rename", name, "names.csv", "--key", "scbridge_default", "--query", "atac")
+    succeed("rename", name, "names.csv", *CHOSEN)
     found = scbridge.io.read(name)
     assert (found["atac"].obs["scbridge_default_label"] == "Mine").any()
     for ours, theirs in (
@@ -83,3 +86,12 @@ def test_renaming_keeps_every_matrix_of_the_file(name):
         (found["atac"].varm["loadings"], atac.varm["loadings"]),
     ):
         assert (ours != theirs).sum() == 0
+
+
+def test_renaming_goes_through_a_link():
+    shutil.copy(SAVED, "real.h5mu")
+    Path("link.h5mu").symlink_to("real.h5mu")
+    Path("names.csv").write_text("1,Mine\n")
+    succeed("rename", "link.h5mu", "names.csv", *CHOSEN)
+    assert Path("link.h5mu").is_symlink()
+    assert "Mine" in set(scbridge.io.read("real.h5mu")["atac"].obs["scbridge_default_label"])

@@ -112,16 +112,6 @@ def test_markers_label_a_query_and_name_what_it_lacks(
     assert accuracy(reuse(cls, mdata["rna"], model, assay="rna"), "query") > GOOD
 
 
-def test_cancer_cells_with_part_of_the_ductal_markers_are_doubted(real_data):
-    (markers,) = (real_data / "markers").glob("pancreas_*.csv")
-    cells = scbridge.io.read(real_data / "pancreas_tumour/query.h5ad")
-    truth = cells.obs.pop("cell_type")
-    reuse(SCBRIDGE, cells, Reference.from_markers(markers), assay="rna")
-    confident = (cells.obs["scbridge_status"] == "confident").groupby(truth, observed=True).mean()
-    assert confident["cancer"] < 0.1
-    assert confident["ductal"] > GOOD
-
-
 def test_a_type_may_be_called_negative():
     markers = pd.DataFrame({"type": ["B", "T", "T", "Negative"], "gene": [*"WXYZ"]})
     assert set(Reference.from_markers(markers).cell_types.index) == {"B", "T", "Negative"}

@@ -12,7 +12,6 @@ from scbridge._data.layout import Source
 from scbridge._keys import MIN_CONFIDENCE
 from scbridge._linalg import TINY, matrix_power, one_hot
 from scbridge._mapping.pupil import cluster_logits, learn
-from scbridge._mapping.residual import fingerprints
 from scbridge._mapping.side import Seen, Side
 from scbridge._moments import Moments
 from scbridge._naming import Named, NamingSettings, name_cells
@@ -122,7 +121,6 @@ class Mapped:
         side.number_groups(self.cell_groups)
         side.placement.fit(self.reference, self.used, self.named, self.probabilities)
         side.residual.fit(side.viewer, seen.cells, seen.structure, self.varying, seed)
-        side.keep(fingerprints=np.sort(fingerprints(self.counts.genes)))
         members = one_hot(self.cell_groups, len(self.groups.kinds))
         votes = members.T @ one_hot(self.given, n_answers)
         found = Moments.of(self.named.chances, self.cell_groups, len(votes))

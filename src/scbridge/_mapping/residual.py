@@ -6,7 +6,6 @@ In another sample it does not.
 """
 
 import numpy as np
-from scipy import sparse
 
 from scbridge import _linalg as linalg
 from scbridge._linalg import TINY
@@ -22,11 +21,6 @@ _FIT_ERRORS = 2
 _STANDARD_ERRORS = 4
 #: The share of the cells that is also judged by itself.
 _PART = 0.25
-
-
-def fingerprints(counts: sparse.csr_matrix) -> np.ndarray:
-    """Give each row one random sum of its values, by which it is known again."""
-    return counts @ np.random.default_rng(0).standard_normal(counts.shape[1], np.float32)
 
 
 class Residual(Fitted):

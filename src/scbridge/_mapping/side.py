@@ -59,8 +59,7 @@ class Side(Fitted):
 
     def __init__(self, source: Source, n_types: int, settings: NamingSettings) -> None:
         super().__init__(
-            *("centres", "biases", "groups", "kinds", "ranks"),
-            *("usual_depth", "shallow", "failed", "fingerprints"),
+            *("centres", "biases", "groups", "kinds", "ranks", "usual_depth", "shallow", "failed")
         )
         self.max_novelty = settings.max_novelty
         self.is_counted = source.scale == "counts"

@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from scbridge._checks import show
 from scbridge._moments import top_genes
 from scbridge._review.groups import N_GENES, Review
 
@@ -33,5 +32,6 @@ def group_tables(review: Review) -> tuple[pd.DataFrame, pd.DataFrame]:
 def large_doubts(review: Review) -> list[str]:
     """Say which large groups need a look, if any does."""
     sizes = review.votes["cells"]
-    names = [name for name in sizes.index[sizes >= _LARGE * sizes.sum()] if review.doubt(name)]
-    return [f"Of the large groups, look at {show(names, 20)}."] if names else []
+    doubts = {name: review.doubt(name) for name in sizes.index[sizes >= _LARGE * sizes.sum()]}
+    listed = ", ".join(f"{name!r} ({doubt})" for name, doubt in doubts.items() if doubt)
+    return [f"Of the large groups, look at {listed}."] if listed else []

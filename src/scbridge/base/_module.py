@@ -13,7 +13,6 @@ from scbridge._data.counts import Arrays, Counts
 from scbridge._data.layout import Layout
 from scbridge._linalg import ridge
 from scbridge._mapping import Seen, Side
-from scbridge._mapping.residual import fingerprints
 from scbridge._tensors import Fitted
 from scbridge.base._plan import as_tensors
 from scbridge.reference._normalize import Normalizer
@@ -114,7 +113,6 @@ class TransferModule(BaseModuleClass):
         found = self.results(query, seen)
         if check:
             found["residual"] = side.residual(side.viewer, seen.cells, seen.structure)
-            found["unseen"] = ~np.isin(fingerprints(counts.genes), side["fingerprints"])[:, None]
         return found
 
     def predict_rna(self, query: int, counts: Counts, present: np.ndarray) -> Arrays:

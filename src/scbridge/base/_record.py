@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scbridge._checks import show
+from scbridge._checks import percent, show
 from scbridge._data.layout import Layout
 from scbridge._keys import UNKNOWN
 from scbridge._mapping.markers import N_MARKERS, rank_shared_markers
@@ -52,10 +52,9 @@ def _verdict(
         )
     shares = calls["status"].value_counts(normalize=True)
     counted = (
-        f"{shares['confident']:.0%} of cells have a confident label, {shares['ambiguous']:.0%} "
-        f"are ambiguous, {shares['low_quality']:.0%} are of low quality and {shares['novel']:.0%} "
-        "match no reference type."
-    )
+        "{confident} of cells have a confident label, {ambiguous} are ambiguous, {low_quality} "
+        "are of low quality and {novel} match no reference type."
+    ).format_map(shares.map(percent))
     doubts = []
     if shares["confident"] < 0.5 and len(calls) < _FEW_CELLS:
         doubts.append(

@@ -106,9 +106,7 @@ def score_query(
         return Scores.of(module.predict(query, counts, reader.present, check_sample), counts)
 
     scores = Scores.of_cells(score, reader, rows, batch_size, quiet=quiet)
-    residuals = scores.extra.pop("residual", None)
-    # The fitted cells are not in doubt, and would hide a minority of others.
-    tested = np.flatnonzero(~scores.empty & scores.extra.pop("unseen", True))
+    residuals, tested = scores.extra.pop("residual", None), np.flatnonzero(~scores.empty)
     tested = tested[:: 1 + len(tested) // _CHECKED_CELLS]
     if check_sample and residuals is not None and is_other_sample(residuals[tested]):
         raise OtherSampleError(

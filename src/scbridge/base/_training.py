@@ -16,7 +16,6 @@ from scbridge._data.layout import Layout
 from scbridge._data.manager import Manager
 from scbridge._data.sampling import sample_query
 from scbridge._mapping import Mapped, Side, map_query
-from scbridge._mapping.listed import held_to_surest
 from scbridge._saved.run import Run
 from scbridge.base._calls import THRESHOLDS
 from scbridge.base._module import TransferModule
@@ -106,8 +105,6 @@ def prepare(job: Job, module: TransferModule) -> tuple[TrainingData, list[np.nda
     }
     taught = teach(queries, pairs, seed)
     queries = [taught.get(i, query) for i, query in enumerate(queries)]
-    if layout.about.get("kind") == "markers":
-        queries = [held_to_surest(query) for query in queries]
     for i, found in pairs.items():
         false_share = found.false_share(queries[i]) if i in taught else 0.0
         shares = queries[i].named.chances.mean(axis=0)

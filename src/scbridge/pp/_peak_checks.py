@@ -99,7 +99,7 @@ def check_genome_build(
     """Raise when peaks or fragments fall on gene `starts` no more often than beside them.
 
     Tiles lie side by side everywhere, so the open ones are judged, by the `counts` of some cells.
-    The usual filter of tiles removes the most open, and then the gaps that it leaves tell instead.
+    The usual filter of tiles removes the most open, so gaps on gene starts clear a build too.
     """
     gaps = opened["start"].to_numpy()[1:] - opened["end"].to_numpy()[:-1]
     are_tiles = counts is not None and (abs(gaps) <= 1).sum() > len(gaps) / 2
@@ -110,8 +110,9 @@ def check_genome_build(
             f"The annotation seems to be of another genome build than {what}: {hits[0]:,.0f} gene "
             f"starts are accessible, against {hits[1]:,.0f} positions 8 to 20 kb away, where the "
             "right build gives several times as many on every chromosome. Use the genes of the "
-            "build that the reads were aligned to (hg19 or hg38, mm10 or mm39). If the build is "
-            "right, call scbridge.pp.gene_activity(..., check_build=False) and use its result."
+            "build that the reads were aligned to (hg19 or hg38, mm10 or mm39). Removing the "
+            "most open bins or peaks can have the same effect. So if the build is right, call "
+            "scbridge.pp.gene_activity(..., check_build=False) and use its result."
         )
 
 

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mudata import MuData
 
 from scbridge import pl, tl
-from scbridge._checks import InputError
+from scbridge._checks import InputError, percent
 from scbridge._data.columns import look_up
 from scbridge._files import staged_file
 from scbridge._keys import UNKNOWN
@@ -52,13 +52,6 @@ def _image(results: Results, plot: Callable[..., Drawn], **options: Any) -> tupl
             plt.close(figure)
     source = f"data:image/svg+xml;base64,{b64encode(image.getvalue()).decode()}"
     return source, int(figure.get_figwidth() * _LEGIBLE_DPI)
-
-
-def _percent(share: float) -> str:
-    """Write a share, without rounding some cells to none or most of them to all."""
-    if 0 < share < 0.005:
-        return "<1%"
-    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def compared_queries(mdata: MuData, queries: list[str], compare: str | None) -> list[str]:
@@ -171,7 +164,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"percent": _percent, "count": "{:,}".format}
+    templates.filters |= {"percent": percent, "count": "{:,}".format}
     return templates.get_template("report.html").render(
         title=title,
         record=results.record,

@@ -115,7 +115,10 @@ def _name_groups(
             f"{group} as {new!r}" if new else f"{group} no more" for group, new in names.items()
         ]
     if not done:
-        raise InputError("No group has a new name. Write the names in the column 'new_name'.")
+        raise InputError(
+            "No group has a new name. Write the names in the column 'new_name'. To take names "
+            "back, pass None as the names, or --undo to the command."
+        )
     logger.info(f"Groups named: {', '.join(done)}.")
 
 

@@ -48,7 +48,7 @@ def rename(
     result, names = existing(result), names and existing(names)
     result = existing(result / RESULT) if result.is_dir() else result
     if result.name != RESULT:
-        with staged_file(result) as scratch:
+        with staged_file(result.resolve()) as scratch:
             _write(_renamed(result, names, groupby, query, key).mdata, scratch, result)
     else:
         with amending(result.parent, RESULT) as scratch:
