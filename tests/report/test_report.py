@@ -10,6 +10,7 @@ from bs4 import BeautifulSoup
 
 import scbridge
 from scbridge import InputError, report
+from scbridge._checks import percent
 from scbridge.pl import _layout
 from scbridge.report import _page
 
@@ -143,7 +144,7 @@ def test_the_verdict_names_types_that_are_mostly_guesses(trained, words):
     ("share", "text"), [(0, "0%"), (0.001, "<1%"), (0.5, "50%"), (0.999, ">99%"), (1, "100%")]
 )
 def test_a_few_cells_are_not_rounded_away(share, text):
-    assert _page._percent(share) == text
+    assert percent(share) == text
 
 
 def test_a_failure_leaves_the_earlier_report(trained, tmp_path):
