@@ -80,7 +80,7 @@ def test_training_from_files_never_loads_a_matrix_whole(
     monkeypatch.setattr(stored, "to_memory", lambda self: pytest.fail("loaded whole"))
     model = train(create(cls, backed), max_cells=200)
     assert_same_results(model, expected)
-    assert 100 <= max(sizes) <= 220
+    assert 100 <= max(sizes) <= 110
     assert all(adata.isbacked for adata in backed.mod.values())
     model.relabel()
     assert list(results(model)["label"]) == list(expected.predict())

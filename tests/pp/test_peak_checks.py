@@ -67,7 +67,7 @@ def genes(at):
 )
 def test_tiles_are_judged_by_those_that_are_open_or_were_removed(width, removed):
     cells = tiles(width, PEAKS[: 2000 if width > 500 else 6000], removed)
-    assert gene_activity(cells, genes(STARTS)).n_vars > 700
+    assert gene_activity(cells, genes(STARTS)).n_vars > (700 if len(removed) else 900)
     with pytest.raises(InputError, match=r"another genome build.*check_build=False"):
         gene_activity(cells, genes(STARTS + 61_000))
 

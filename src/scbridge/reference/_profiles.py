@@ -55,7 +55,8 @@ class Profiles:
     @property
     def within(self) -> np.ndarray:
         """The covariance of the places within types."""
-        return self.offsets.T @ self.offsets / len(self.labels)
+        offsets = self.offsets
+        return offsets.T @ offsets / len(offsets)
 
 
 @dataclass
