@@ -38,6 +38,7 @@ def markers(means):
         "B cell,MS4A1\nB cell,CD79A\nB cell,CD19\nT cell,CD3E\nT cell,IL7R\nT cell,-CD19",
         "B cell\tT cell\nMS4A1\tCD3E\nCD79A\tIL7R\nCD19\tCD19-",
         '"","B cell","T cell"\n"1","MS4A1","CD3E"\n"2","CD79A","IL7R"\n"3","CD19","CD19-"',
+        "B cell,T cell,Remarks\nMS4A1,CD3E,checked\nCD79A,IL7R,checked\nCD19,CD19-,checked",
         "B cell,MS4A1,CD79A,CD19\nT cell,CD3E,IL7R,CD19-",
         'B cell,"MS4A1, CD79A, CD19"\nT cell,"CD3E, IL7R, CD19-"',
         'type,markers,negative markers\nB cell,"MS4A1, CD79A, CD19",\nT cell,CD3E IL7R,CD19',

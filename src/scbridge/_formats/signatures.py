@@ -110,9 +110,9 @@ def _unheaded(rows: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame({"type": body[first], "gene": body[1 - first]})
     if _named_share(body[0]) > max(_named_share(header[1:]), 0.5):
         return _by_row(rows)
-    if rows.shape[1] < 2 or (header == "").any() or repeats.any():
-        raise _unclear(header)
     kept = ~header.str.fullmatch("(?i)notes?|comments?|remarks?")
+    if rows.shape[1] < 2 or (header == "").any() or repeats[kept].any():
+        raise _unclear(header)
     return (
         body.loc[:, kept].set_axis(header[kept], axis=1).melt(var_name="type", value_name="gene")
     )
