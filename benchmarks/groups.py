@@ -10,6 +10,8 @@ from tables import number, write_table
 from tasks import LARGE, MERFISH, task_named
 
 from scbridge import SCBRIDGE
+from scbridge._results import Results
+from scbridge._review.groups import N_GENES, Review
 
 
 def purity(groups: np.ndarray, truth: np.ndarray) -> float:
@@ -28,12 +30,27 @@ def as_many_clusters(points: np.ndarray, n: int) -> np.ndarray:
     return best
 
 
+def markers_shown(review: Review, truth: np.ndarray) -> dict[str, str]:
+    """Count the best markers that a group has of its true type, and of each other type."""
+    own, other = [], []
+    for group, name in enumerate(review.names):
+        true_type = pd.Series(truth[review.groups == name]).mode()[0]
+        for kind, title in enumerate(review.types):
+            found = review.evidence.markers(group, kind, N_GENES)
+            (own if title == true_type else other).append(len(found))
+    return {
+        "Markers of its type": f"{np.mean(own):.1f}",
+        "Markers of another": f"{np.mean(other):.1f}",
+    }
+
+
 def main() -> None:
     """Write the table."""
     rows = {}
     for name in (*LARGE, MERFISH):
         task = task_named(name)
-        query, again = (models.train(SCBRIDGE, task, seed).adata["query"] for seed in (0, 1))
+        fits = [models.train(SCBRIDGE, task, seed).adata for seed in (0, 1)]
+        query, again = (mdata["query"] for mdata in fits)
         ours, other = (
             cells.obs["scbridge_group"].cat.codes.to_numpy() for cells in (query, again)
         )
@@ -43,6 +60,7 @@ def main() -> None:
             "Purity": number(purity(ours, task.truth), 3),
             "Leiden's purity": number(purity(theirs, task.truth), 3),
             "Same under another seed": number(min(purity(ours, other), purity(other, ours))),
+            **markers_shown(Review(Results(fits[0], None), "query"), task.truth),
         }
         print(name, rows[name], flush=True)
     write_table("purity", pd.DataFrame(rows).T.rename_axis("Task"))

@@ -222,17 +222,22 @@ def test_the_rival_is_the_next_likeliest_type_though_no_cell_is_called_so(mdata)
     assert "cannot be told" not in tl.label_groups(mdata).loc[group, "doubt"]
 
 
-def test_a_novel_group_between_two_types_shows_its_markers_of_the_second(mdata):
-    mdata, group = with_chances(mdata, "Novel 1", {"Type 1": 0.6, "Type 2": 0.3, "Type 3": 0.1})
+def test_an_unknown_group_shows_the_markers_that_it_has_of_each_near_type(mdata):
+    mdata, group = with_chances(mdata, "Type 2", {"Type 1": 0.6, "Type 2": 0.3, "Type 3": 0.1})
+    obs = mdata["atac"].obs
+    obs.loc[obs["scbridge_group"] == group, "scbridge_label"] = "Unknown"
+    obs.loc[obs["scbridge_group"] == group, ["scbridge_confidence", "scbridge_novelty"]] = 0.1, 0.9
     row = tl.label_groups(mdata).loc[group]
     assert row["doubt"] == "matches no type; nearest are Type 1 and Type 2"
-    assert row["versus"] == "Type 2"
-    genes = row["genes_against"].split(", ")[:5]
-    rna, atac = (
-        part.to_df()[genes].groupby(part.obs["cell_type"], observed=True).mean()
-        for part in (mdata["rna"], mdata["atac"])
-    )
-    assert (rna.loc["Type 2"] > rna.loc["Type 1"]).all()
-    assert (atac.loc["Novel 1"] > atac.loc["Type 1"]).all()
+    assert (row["versus"], row["genes_against"]) == ("Type 1", "")
+    lacked, shown = row["markers"].split("; Type 2: ")
+    genes = shown.split(", ")
+    assert lacked == "Type 1: none"
+    assert len(genes) >= 5
+    for name in ("rna", "atac"):
+        assert (levels(mdata[name], genes).idxmax() == "Type 2").all()
+    cards = BeautifulSoup(scbridge.report.render(mdata), "html.parser").select_one("#groups").text
+    assert "markers of Type 1, it has none." in cards
+    assert f"markers of Type 2, it has {shown}." in cards
     tl.rename(mdata, {"Type 1": "Both", "Type 2": "Both"}, groupby="scbridge_label")
     assert tl.label_groups(mdata).loc[group, "doubt"] == "matches no type; nearest is Both"

@@ -12,12 +12,14 @@ from scbridge._data.genes import GeneMap, feature_names
 from scbridge._linalg import TINY
 from scbridge._matrices.matrix import find_matrix, layer_names
 from scbridge._matrices.rows import chunks, stratified_sample
-from scbridge._moments import Moments
+from scbridge._moments import Moments, top_genes
 from scbridge._results import Results
 
 #: The weight of the genes' overall levels, beside the other groups, in what a group is held to.
 _ALONE = 0.02
 _CELLS = 20_000
+#: A group has a type's marker once it is this far from the other types' level to that type's.
+_RAISED = 0.25
 
 
 def read_moments(results: Results, query: str, codes: np.ndarray) -> Moments | None:
@@ -90,6 +92,18 @@ class Evidence:
         """Give each gene's part in the log-likelihood ratio of two types, up to a factor."""
         ours, theirs = self.types[first], self.types[second]
         return self._beyond(group, (ours + theirs) / 2) * (ours - theirs)
+
+    def markers(self, group: int, kind: int, n_genes: int) -> np.ndarray:
+        """Give those of a type's `n_genes` best markers, by rise and by fold, that a group has."""
+        rest = np.delete(self.types, kind, axis=0).mean(axis=0)
+        rise = (self.types[kind] - rest).clip(0)
+        best = top_genes(rise**2 / (rise + np.abs(rest) + TINY), n_genes)
+        has = self._beyond(group, rest + _RAISED * rise) > 0
+        others = (self.mixes.argmax(axis=1) != kind) & (np.arange(len(self.mixes)) != group)
+        if others.any():  # the offset of a marker that fails in this assay raises it everywhere
+            lowest = self.groups.means[group] - 2 * self.groups.errors[group]
+            has &= lowest > self.groups.pooled(others).means[0]
+        return best[has[best]]
 
     def apart(self, group: int) -> np.ndarray:
         """Give how far a group differs from its nearest type, in the reference and the query."""

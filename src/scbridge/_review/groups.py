@@ -111,12 +111,21 @@ class Review:
             first = order[0]
         return first, order[int(order[0] == first)]
 
-    def also_near(self, name: str) -> int | None:
-        """Give the type, if any, that a novel group resembles beside its nearest."""
-        mix = self.mixes[self.names.index(name)]
-        (first, nearest), second = self.sides(name), np.argsort(-mix)[1]
-        is_other = mix[second] >= RIVAL and self.shown(second) != self.shown(nearest)
-        return second if first is None and is_other else None
+    def resembled(self, name: str) -> dict[str, int]:
+        """Name the type that a group is taken for or is nearest to, and a close second."""
+        mix, (first, rival) = self.mixes[self.names.index(name)], self.sides(name)
+        first, second = (rival, np.argsort(-mix)[1]) if first is None else (first, rival)
+        is_other = mix[second] >= RIVAL and self.shown(second) != self.shown(first)
+        return {self.shown(kind): kind for kind in (first, second)[: 1 + is_other]}
+
+    def markers(self, name: str) -> dict[str, list[str]]:
+        """List, for each type that a group resembles, the best markers that it has of it."""
+        if (evidence := self.evidence) is None:
+            return {}
+        return {
+            shown: list(evidence.genes[evidence.markers(self.names.index(name), kind, N_GENES)])
+            for shown, kind in self.resembled(name).items()
+        }
 
     def explain(self, group: object, versus: str | None) -> pd.DataFrame:
         """Weigh each gene for a group's label and against a type."""
@@ -139,15 +148,17 @@ class Review:
         if (evidence := self.evidence) is None:
             return {"genes_for": [], "genes_against": [], "own_genes": []}
         group, (first, second) = self.names.index(name), self.sides(name)
-        own = evidence.apart(group)
-        found = {"genes_for": own, "genes_against": 0 * own, "own_genes": own}
-        if first is not None:
+        own = top_genes(evidence.apart(group), N_GENES)
+        if first is None:
+            ours, theirs = own, evidence.markers(group, second, N_GENES)
+        else:
             weights = evidence.between(group, first, second)
             is_ours = evidence.types[first] > evidence.types[second]
-            found |= {"genes_for": weights * is_ours, "genes_against": -weights * ~is_ours}
-        elif (other := self.also_near(name)) is not None:
-            found["genes_against"] = own.clip(0) * (evidence.types[other] - evidence.types[second])
-        return {side: list(evidence.genes[top_genes(x, N_GENES)]) for side, x in found.items()}
+            ours, theirs = (
+                top_genes(x, N_GENES) for x in (weights * is_ours, -weights * ~is_ours)
+            )
+        found = {"genes_for": ours, "genes_against": theirs, "own_genes": own}
+        return {side: list(evidence.genes[genes]) for side, genes in found.items()}
 
     def shown(self, position: int) -> str:
         """Name a type as the user does."""
@@ -177,8 +188,8 @@ class Review:
         if self.model_labels[name] == UNKNOWN:
             if row["confidence"] >= _POSSIBLE:
                 return f"may be {rival}, or a type that the reference lacks"
-            if (other := self.also_near(name)) is not None:
-                return f"matches no type; nearest are {rival} and {self.shown(other)}"
+            if len(near := self.resembled(name)) > 1:
+                return f"matches no type; nearest are {' and '.join(near)}"
             return f"matches no type; nearest is {rival}"
         if row["confident"] < 0.5 and row["novelty"] > max(_POOR, self.mixes[group, second]):
             return f"fits {row['label']} poorly, and may be a type that the reference lacks"
@@ -196,7 +207,12 @@ class Review:
         table["top_batch_share"] = (
             np.nan if batches is None else batches.groupby(self.groups).agg(_largest_share)
         )
-        rivals = ((self.also_near(name), self.sides(name)[1]) for name in self.names)
-        table["versus"] = [self.types[a if a is not None else b] for a, b in rivals]
+        table["versus"] = [self.types[self.sides(name)[1]] for name in self.names]
         genes = pd.DataFrame([*map(self.genes, self.names)], self.names).map(", ".join)
+        genes["markers"] = [
+            "; ".join(
+                f"{kind}: {', '.join(x) or 'none'}" for kind, x in self.markers(name).items()
+            )
+            for name in self.names
+        ]
         return table.join(genes).assign(doubt=[*map(self.doubt, self.names)])

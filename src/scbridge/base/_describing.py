@@ -77,9 +77,10 @@ class DescriptionMixin(PredictionMixin):
         Returns
         -------
         A row for each informative gene, from the highest ``weight`` to the lowest. A positive
-        weight speaks for the label, and a negative one for `versus`. ``in_group``, ``in_label``
-        and ``in_versus`` are the gene's mean log-normalised levels in the group and in the
-        reference's two types. ``attrs`` names the ``"label"`` and the type of ``"versus"``.
+        weight speaks for the label, and a negative one for `versus`. For an unknown group it says
+        how much more of the gene the group has than `versus`. ``in_group``, ``in_label`` and
+        ``in_versus`` are the gene's mean log-normalised levels in the group and in the reference's
+        two types. ``attrs`` names the ``"label"`` and the type of ``"versus"``.
         """
         results = Results(self._data(), self._trained().key)
         return Review(results, results.one_query(query), groupby).explain(group, versus)

@@ -44,9 +44,9 @@ def groups(results: Results, query: str) -> dict[str, Any] | None:
     rows: list[Any] = table.to_dict("records")
     for group, row in enumerate(rows):
         first, second = review.sides(row["name"])
-        row["has_rival"] = first is not None and review.mixes[group, second] >= RIVAL / 4
-        other = review.also_near(row["name"])
-        row["also_near"] = None if other is None else review.shown(other)
+        row |= {"versus": review.shown(second), "markers": review.markers(row["name"])}
+        is_other = first is not None and row["versus"] != row["label"]
+        row["has_rival"] = is_other and review.mixes[group, second] >= RIVAL / 4
         row |= {side: found[:_SHOWN_GENES] for side, found in review.genes(row["name"]).items()}
     doubted = [row for row in rows if row["doubt"]]
     (points,) = coordinates(results, [query], "query", MAX_CELLS)

@@ -37,10 +37,13 @@ def label_groups(
         The mean confidence and novelty, the median depth, and the largest sample's share.
     ``versus``, ``genes_for``, ``genes_against``
         The next likeliest type, and the markers that the group shows of its label and of that
-        type. For an unknown group they are its nearest type and its own genes, or else a second
-        type that it resembles, with the markers that it has of that one.
+        type. For an unknown group they are its nearest type, its own genes, and the markers that
+        it has of that type.
     ``own_genes``
         The genes that it has more of than its nearest type does.
+    ``markers``
+        Which of a type's ten best markers it has, for its label or nearest type and for a close
+        second, as in ``"Inhibitory: GAD1, GAD2; OPC: none"``.
     ``doubt``
         Why the group needs a look, or nothing if it needs none.
     """
