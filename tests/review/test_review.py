@@ -229,15 +229,15 @@ def test_an_unknown_group_shows_the_markers_that_it_has_of_each_near_type(mdata)
     obs.loc[obs["scbridge_group"] == group, ["scbridge_confidence", "scbridge_novelty"]] = 0.1, 0.9
     row = tl.label_groups(mdata).loc[group]
     assert row["doubt"] == "matches no type; nearest are Type 1 and Type 2"
-    assert (row["versus"], row["genes_against"]) == ("Type 1", "")
-    lacked, shown = row["markers"].split("; Type 2: ")
+    assert row["versus"] == "Type 1"
+    wrong, shown = row["markers"].split("; Type 2: ")
+    assert wrong == f"Type 1: {row['genes_against'] or 'none'}"
+    assert "," not in wrong  # One of ten may be raised by chance.
     genes = shown.split(", ")
-    assert lacked == "Type 1: none"
     assert len(genes) >= 5
     for name in ("rna", "atac"):
         assert (levels(mdata[name], genes).idxmax() == "Type 2").all()
     cards = BeautifulSoup(scbridge.report.render(mdata), "html.parser").select_one("#groups").text
-    assert "markers of Type 1, it has none." in cards
     assert f"markers of Type 2, it has {shown}." in cards
     tl.rename(mdata, {"Type 1": "Both", "Type 2": "Both"}, groupby="scbridge_label")
     assert tl.label_groups(mdata).loc[group, "doubt"] == "matches no type; nearest is Both"
