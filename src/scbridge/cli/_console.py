@@ -1,12 +1,13 @@
 """What a command prints: its progress, and one message for a mistake."""
 
+import gc
 import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from functools import wraps
+from functools import cache, wraps
 from inspect import Parameter, Signature, signature
 from types import ModuleType
 from typing import Any, TextIO
@@ -49,19 +50,31 @@ def _plain_log(name: str, stream: TextIO) -> Iterator[None]:
         logger.setLevel(level)
 
 
+@cache
+def _import_steps() -> ModuleType:
+    """Import the commands' work. It stays to the end, so the garbage collector can pass it by."""
+    gc.disable()
+    try:
+        import matplotlib
+
+        matplotlib.use("agg")
+        from scbridge.cli import _steps
+    finally:
+        gc.freeze()
+        gc.enable()
+    return _steps
+
+
 @contextmanager
 def workflow() -> Iterator[ModuleType]:
-    """Import the commands' work, and show its progress and its errors."""
-    import matplotlib
-
-    matplotlib.use("agg")
-    from scbridge.cli import _steps
+    """Give the commands' work, and show its progress and its errors."""
+    steps = _import_steps()
     from scbridge.cli._steps.output import OutputError
 
     try:
         # scvi-tools' own handler writes colour codes even into a pipe.
         with _plain_log("scbridge", sys.stderr), _plain_log("scvi", sys.stdout):
-            yield _steps
+            yield steps
     except InputError as error:
         options = {field.name for field in fields(Settings)} | {"key", "groupby"}
         raise _fail(_as_flags(str(error), options)) from error
