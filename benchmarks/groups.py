@@ -1,4 +1,4 @@
-"""Compare the groups' purity with that of as many Leiden clusters, and with another seed's."""
+"""Compare the groups with Leiden clusters and with another seed's, and count their markers."""
 
 import run  # noqa: F401  # isort: skip (first, since it sets the number of threads)
 
