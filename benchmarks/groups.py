@@ -31,16 +31,16 @@ def as_many_clusters(points: np.ndarray, n: int) -> np.ndarray:
 
 
 def markers_shown(review: Review, truth: np.ndarray) -> dict[str, str]:
-    """Count the best markers that a group has of its true type, and of each other type."""
+    """Give the share that a group has of its true type's markers, and of each other type's."""
     own, other = [], []
     for group, name in enumerate(review.names):
         true_type = pd.Series(truth[review.groups == name]).mode()[0]
         for kind, title in enumerate(review.types):
-            found = review.evidence.markers(group, kind, N_GENES)
-            (own if title == true_type else other).append(len(found))
+            found, sought = review.evidence.markers(group, kind, N_GENES)
+            (own if title == true_type else other).append(len(found) / sought)
     return {
-        "Markers of its type": f"{np.mean(own):.1f}",
-        "Markers of another": f"{np.mean(other):.1f}",
+        "Markers of its type": number(np.mean(own)),
+        "Markers of another": number(np.mean(other)),
     }
 
 

@@ -35,7 +35,7 @@ def forebrain(real_data):
 def test_inhibitory_neurons_of_another_region_show_their_gad_genes(forebrain, cluster):
     row = forebrain.loc[cluster]
     assert row["label"] == "Inhibitory" or row["doubt"]
-    assert "GAD" in row["markers"].partition("Inhibitory:")[2].upper()
+    assert "GAD" in row["markers"].partition("Inhibitory (")[2].upper()
 
 
 def test_cancer_and_tuft_cells_are_groups_with_their_own_genes(real_data):

@@ -1,5 +1,7 @@
 """Groups, their evidence and their renaming, on simulated data with one novel type."""
 
+import re
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -33,6 +35,10 @@ def mdata(model, monkeypatch):
 def group_of(mdata, cell_type):
     obs = mdata["atac"].obs
     return obs["scbridge_group"][obs["cell_type"] == cell_type].mode()[0]
+
+
+def section(mdata, selector):
+    return BeautifulSoup(scbridge.report.render(mdata), "html.parser").select_one(selector)
 
 
 def levels(adata, genes):
@@ -230,14 +236,48 @@ def test_an_unknown_group_shows_the_markers_that_it_has_of_each_near_type(mdata)
     row = tl.label_groups(mdata).loc[group]
     assert row["doubt"] == "matches no type; nearest are Type 1 and Type 2"
     assert row["versus"] == "Type 1"
-    wrong, shown = row["markers"].split("; Type 2: ")
-    assert wrong == f"Type 1: {row['genes_against'] or 'none'}"
-    assert "," not in wrong  # One of ten may be raised by chance.
-    genes = shown.split(", ")
-    assert len(genes) >= 5
+    # One of ten may be raised by chance.
+    found = re.fullmatch(r"Type 1 \([01] of 10\).*; Type 2 \((\d+) of 10\): (.*)", row["markers"])
+    genes = found[2].split(", ")
+    assert len(genes) == int(found[1]) >= 5
     for name in ("rna", "atac"):
         assert (levels(mdata[name], genes).idxmax() == "Type 2").all()
-    cards = BeautifulSoup(scbridge.report.render(mdata), "html.parser").select_one("#groups").text
-    assert f"markers of Type 2, it has {shown}." in cards
+    assert f"{found[1]} of 10 markers of Type 2: {found[2]}." in section(mdata, "#groups").text
     tl.rename(mdata, {"Type 1": "Both", "Type 2": "Both"}, groupby="scbridge_label")
-    assert tl.label_groups(mdata).loc[group, "doubt"] == "matches no type; nearest is Both"
+    merged = tl.label_groups(mdata).loc[group]
+    assert merged["doubt"] == "matches no type; nearest is Both"
+    assert merged["markers"] == re.sub(r"(Type \d)", r"Both [\1]", row["markers"])
+
+
+def test_every_gene_of_a_marker_list_is_looked_for(mdata, tmp_path):
+    means = levels(mdata["rna"], mdata["rna"].var_names.intersection(mdata["atac"].var_names))
+    folds = means / (means.mean() + 1e-4)
+    listed = {name: list(row.nlargest(14).index) for name, row in folds.iterrows()}
+    Reference.from_markers(listed).save(tmp_path)
+    cells = reuse(SCBRIDGE, mdata["atac"].copy(), tmp_path, assay="atac").adata
+    others = {gene for name in listed.keys() - {"Type 1"} for gene in listed[name]}
+    sought = len(set(listed["Type 1"]) - others)
+    assert sought > 10
+    found = tl.label_groups(cells, "cell_type").loc["Type 1", "markers"]
+    assert re.match(rf"Type 1 \(([7-9]|1\d) of {sought}\)", found)
+
+
+def test_a_coarser_label_is_not_the_rival_of_its_own_type(mdata):
+    mdata, group = with_chances(mdata, "Type 1", {"Type 1": 0.5, "Type 2": 0.1, "Type 3": 0.4})
+    obs = mdata["atac"].obs
+    obs["scbridge_label"] = obs["scbridge_label"].cat.rename_categories({"Type 1": "Lymphoid"})
+    obs.loc[obs["scbridge_group"] == group, "scbridge_status"] = "ambiguous"
+    assert tl.label_groups(mdata).loc[group, "doubt"] == "may be Type 1 or Type 3"
+    assert "For Type 1 over Type 3" in section(mdata, "#groups").text
+
+
+def test_a_named_group_vouches_neither_for_its_new_name_nor_for_its_old(mdata):
+    group = group_of(mdata, "Type 1")
+    obs = mdata["atac"].obs
+    groups = obs["scbridge_group"][obs["scbridge_label"] == "Type 1"].unique()
+    tl.rename(mdata, dict.fromkeys(groups, "Type 2"))
+    assert np.isnan(tl.label_groups(mdata).loc[group, "confident"])
+    page = section(mdata, "body")
+    assert "not found here: Type 1." in page.text
+    rows = {row.td.text: row.select("td")[3].text for row in page.select("#groups tbody tr")}
+    assert rows[group] == "–"

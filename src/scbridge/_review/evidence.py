@@ -93,17 +93,22 @@ class Evidence:
         ours, theirs = self.types[first], self.types[second]
         return self._beyond(group, (ours + theirs) / 2) * (ours - theirs)
 
-    def markers(self, group: int, kind: int, n_genes: int) -> np.ndarray:
-        """Give those of a type's `n_genes` best markers, by rise and by fold, that a group has."""
+    def markers(self, group: int, kind: int, n_genes: int) -> tuple[np.ndarray, int]:
+        """Give those of a type's best markers that a group has, and how many were looked for.
+
+        They are the best `n_genes` by rise and by fold, with all that tie, as a marker list's do.
+        """
         rest = np.delete(self.types, kind, axis=0).mean(axis=0)
         rise = (self.types[kind] - rest).clip(0)
-        best = top_genes(rise**2 / (rise + np.abs(rest) + TINY), n_genes)
-        has = self._beyond(group, rest + _RAISED * rise) > 0
+        worth = rise**2 / (rise + np.abs(rest) + TINY)
+        best = worth >= 0.999 * worth[top_genes(worth, n_genes)].min(initial=np.inf)
+        beyond = self._beyond(group, rest + _RAISED * rise)
+        has = best & (beyond > 0)
         others = (self.mixes.argmax(axis=1) != kind) & (np.arange(len(self.mixes)) != group)
         if others.any():  # the offset of a marker that fails in this assay raises it everywhere
             lowest = self.groups.means[group] - 2 * self.groups.errors[group]
             has &= lowest > self.groups.pooled(others).means[0]
-        return best[has[best]]
+        return top_genes(has * beyond * worth, len(has)), int(best.sum())
 
     def apart(self, group: int) -> np.ndarray:
         """Give how far a group differs from its nearest type, in the reference and the query."""

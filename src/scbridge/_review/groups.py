@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,19 @@ _SPLIT_CELLS = 20
 _POSSIBLE, RIVAL = 0.4, 0.2
 #: A doubtful group fits its type poorly from this mean novelty.
 _POOR = 0.3
+
+
+class Markers(NamedTuple):
+    """How many of a type's best markers a group has, of how many, and the clearest of them."""
+
+    cell_type: str
+    found: int
+    sought: int
+    genes: list[str]
+
+    def __str__(self) -> str:
+        counted = f"{self.cell_type} ({self.found} of {self.sought})"
+        return f"{counted}: {', '.join(self.genes)}" if self.genes else counted
 
 
 def _vote(cells: pd.DataFrame) -> dict[str, Any]:
@@ -111,21 +124,22 @@ class Review:
             first = order[0]
         return first, order[int(order[0] == first)]
 
-    def resembled(self, name: str) -> dict[str, int]:
-        """Name the type that a group is taken for or is nearest to, and a close second."""
+    def resembled(self, name: str) -> list[int]:
+        """Give the type that a group is taken for or is nearest to, and a close second."""
         mix, (first, rival) = self.mixes[self.names.index(name)], self.sides(name)
         first, second = (rival, np.argsort(-mix)[1]) if first is None else (first, rival)
-        is_other = mix[second] >= RIVAL and self.shown(second) != self.shown(first)
-        return {self.shown(kind): kind for kind in (first, second)[: 1 + is_other]}
+        return [first, second] if mix[second] >= RIVAL else [first]
 
-    def markers(self, name: str) -> dict[str, list[str]]:
-        """List, for each type that a group resembles, the best markers that it has of it."""
+    def markers(self, name: str) -> list[Markers]:
+        """Say which of their best markers a group has of the types that it resembles."""
         if (evidence := self.evidence) is None:
-            return {}
-        return {
-            shown: list(evidence.genes[evidence.markers(self.names.index(name), kind, N_GENES)])
-            for shown, kind in self.resembled(name).items()
-        }
+            return []
+        found = []
+        for kind in self.resembled(name):
+            has, sought = evidence.markers(self.names.index(name), kind, N_GENES)
+            genes = list(evidence.genes[has[:N_GENES]]) + ["…"] * (len(has) > N_GENES)
+            found.append(Markers(self.titled(kind), len(has), sought, genes))
+        return found
 
     def explain(self, group: object, versus: str | None) -> pd.DataFrame:
         """Weigh each gene for a group's label and against a type."""
@@ -150,7 +164,7 @@ class Review:
         group, (first, second) = self.names.index(name), self.sides(name)
         own = top_genes(evidence.apart(group), N_GENES)
         if first is None:
-            ours, theirs = own, evidence.markers(group, second, N_GENES)
+            ours, theirs = own, own[:0]
         else:
             weights = evidence.between(group, first, second)
             is_ours = evidence.types[first] > evidence.types[second]
@@ -163,6 +177,12 @@ class Review:
     def shown(self, position: int) -> str:
         """Name a type as the user does."""
         return self.results.renamed_types.get(self.types[position], self.types[position])
+
+    def titled(self, position: int) -> str:
+        """Name a type as the user does, and also as the reference does if it was merged."""
+        shown = [*map(self.shown, range(len(self.types)))]
+        is_merged = shown.count(shown[position]) > 1
+        return f"{shown[position]} [{self.types[position]}]" if is_merged else shown[position]
 
     def _is_shallow(self, name: str) -> bool:
         return bool((self.cells[name]["status"] == "low_quality").mean() > 0.5)
@@ -181,6 +201,7 @@ class Review:
         """Say why a group needs a look, and what it may be. One that the user named needs none."""
         row, (first, second) = self.votes.loc[name], self.sides(name)
         rival, group = self.shown(second), self.names.index(name)
+        near = list(dict.fromkeys(map(self.shown, self.resembled(name))))
         if self.is_named[name]:
             return ""
         if self._is_shallow(name):
@@ -188,15 +209,16 @@ class Review:
         if self.model_labels[name] == UNKNOWN:
             if row["confidence"] >= _POSSIBLE:
                 return f"may be {rival}, or a type that the reference lacks"
-            if len(near := self.resembled(name)) > 1:
+            if len(near) > 1:
                 return f"matches no type; nearest are {' and '.join(near)}"
             return f"matches no type; nearest is {rival}"
         if row["confident"] < 0.5 and row["novelty"] > max(_POOR, self.mixes[group, second]):
             return f"fits {row['label']} poorly, and may be a type that the reference lacks"
+        if row["confident"] < 0.5 and (first is None or len(near) == 1):
+            return f"is probably {row['label']}"
         if row["confident"] < 0.5:
-            is_other = first is not None and rival != row["label"]
-            close = is_other and self.mixes[group, second] >= RIVAL
-            return f"cannot be told from {rival}" if close else f"is probably {row['label']}"
+            is_coarser = row["label"] != near[0]
+            return f"may be {' or '.join(near)}" if is_coarser else f"cannot be told from {rival}"
         if name in self.splits:
             return f"lies apart from group {self.splits[name]}, which has the same label"
         return ""
@@ -209,10 +231,6 @@ class Review:
         )
         table["versus"] = [self.types[self.sides(name)[1]] for name in self.names]
         genes = pd.DataFrame([*map(self.genes, self.names)], self.names).map(", ".join)
-        genes["markers"] = [
-            "; ".join(
-                f"{kind}: {', '.join(x) or 'none'}" for kind, x in self.markers(name).items()
-            )
-            for name in self.names
-        ]
+        genes["markers"] = ["; ".join(map(str, self.markers(name))) for name in self.names]
+        table["confident"] = table["confident"].mask(self.is_named[self.names])
         return table.join(genes).assign(doubt=[*map(self.doubt, self.names)])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from scbridge._keys import UNKNOWN
 from scbridge._results import Results, in_order
 from scbridge._review.groups import RIVAL, Review
 from scbridge.pl._layout import coordinates
@@ -44,9 +45,11 @@ def groups(results: Results, query: str) -> dict[str, Any] | None:
     rows: list[Any] = table.to_dict("records")
     for group, row in enumerate(rows):
         first, second = review.sides(row["name"])
-        row |= {"versus": review.shown(second), "markers": review.markers(row["name"])}
-        is_other = first is not None and row["versus"] != row["label"]
-        row["has_rival"] = is_other and review.mixes[group, second] >= RIVAL / 4
+        row["nearest"] = review.titled(review.mixes[group].argmax())
+        row["markers"], row["rivals"] = review.markers(row["name"]), None
+        row["is_rated"] = row["label"] != UNKNOWN and not np.isnan(row["confident"])
+        if first is not None and review.mixes[group, second] >= RIVAL / 4:
+            row["rivals"] = review.titled(first), review.titled(second)
         row |= {side: found[:_SHOWN_GENES] for side, found in review.genes(row["name"]).items()}
     doubted = [row for row in rows if row["doubt"]]
     (points,) = coordinates(results, [query], "query", MAX_CELLS)

@@ -17,7 +17,7 @@ from scbridge import pl, tl
 from scbridge._checks import InputError, percent
 from scbridge._data.columns import look_up
 from scbridge._files import staged_file
-from scbridge._keys import UNKNOWN
+from scbridge._keys import MODEL_LABEL, UNKNOWN
 from scbridge._results import Data, Results, in_order
 from scbridge.pl._colors import STATUS_COLORS
 from scbridge.pl._composition import find_groups
@@ -102,7 +102,10 @@ def _own_markers(results: Results, name: str, markers: Markers, layer: Layer) ->
 def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
     calls, found = results.calls(name), results.diagnostics(name)
     image = partial(_image, results, query=name)
-    called = {*calls["label"].unique(), *calls["best_match"][calls["label"] != UNKNOWN].unique()}
+    # A cell with a coarser label may be of its best match, unless the user has named it otherwise.
+    kept = (calls.get(MODEL_LABEL, calls["label"]) != UNKNOWN) & (results.given_names(name) == "")
+    matched = (results.renamed_types.get(t, t) for t in calls["best_match"][kept].unique())
+    called = {*calls["label"].unique(), *matched}
     types, groups = _tables.by_type(results, name), _groups.groups(results, name)
     own = {"groupby": results.keys.column("group"), "color": ["cell_type", "confidence"]}
     own = own if groups else {}

@@ -32,18 +32,18 @@ def label_groups(
     ``label``, ``agreement``, ``runner_up``, ``runner_up_share``
         The two commonest labels, and the share of the cells that have each.
     ``confident``, ``cells``
-        The share of the cells that have ``label`` as a confident call, and their number.
+        The share of the cells that have ``label`` as a confident call, and their number. The
+        share is missing for a group that you named.
     ``confidence``, ``novelty``, ``depth``, ``top_batch_share``
         The mean confidence and novelty, the median depth, and the largest sample's share.
     ``versus``, ``genes_for``, ``genes_against``
         The next likeliest type, and the markers that the group shows of its label and of that
-        type. For an unknown group they are its nearest type, its own genes, and the markers that
-        it has of that type.
+        type. For an unknown group they are its nearest type, its own genes, and nothing.
     ``own_genes``
         The genes that it has more of than its nearest type does.
     ``markers``
-        Which of a type's ten best markers it has, for its label or nearest type and for a close
-        second, as in ``"Inhibitory: GAD1, GAD2; OPC: none"``.
+        Which of a type's most specific markers it has, for its label or nearest type and for a
+        close second, as in ``"Inhibitory (2 of 10): GAD1, GAD2; OPC (0 of 10)"``.
     ``doubt``
         Why the group needs a look, or nothing if it needs none.
     """
