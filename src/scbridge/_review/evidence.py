@@ -101,7 +101,7 @@ class Evidence:
         rest = np.delete(self.types, kind, axis=0).mean(axis=0)
         rise = (self.types[kind] - rest).clip(0)
         worth = rise**2 / (rise + np.abs(rest) + TINY)
-        best = worth >= 0.999 * worth[top_genes(worth, n_genes)].min(initial=np.inf)
+        best = worth >= (1 - 1e-5) * worth[top_genes(worth, n_genes)].min(initial=np.inf)
         beyond = self._beyond(group, rest + _RAISED * rise)
         has = best & (beyond > 0)
         others = (self.mixes.argmax(axis=1) != kind) & (np.arange(len(self.mixes)) != group)
