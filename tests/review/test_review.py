@@ -138,7 +138,7 @@ def test_a_name_reaches_every_result_and_can_be_undone(model, mdata, tmp_path):
     assert shares[shares > 0].to_dict() == pytest.approx(
         expected.value_counts(normalize=True).to_dict()
     )
-    page = BeautifulSoup(scbridge.report.render(stored), "html.parser")
+    page = section(stored, "body")
     methods = " ".join(page.select_one("#methods p").text.split())
     assert f"{cells.sum()} cells (group {group}) were labelled “<b>Tuft”" in methods
     assert "The type “Type 2” was renamed “T”" in methods
@@ -183,10 +183,7 @@ def test_names_as_people_type_them(mdata, tmp_path, text):
 
 
 def test_the_report_leads_with_the_novel_group(mdata):
-    page, group = (
-        BeautifulSoup(scbridge.report.render(mdata), "html.parser"),
-        group_of(mdata, "Novel 1"),
-    )
+    page, group = section(mdata, "body"), group_of(mdata, "Novel 1")
     assert [section["id"] for section in page.select("section")][:2] == ["verdict", "groups"]
     (card,) = page.select("#groups article")
     assert card.h4.text.startswith(f"Group {group} matches no type")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scbridge._checks import InputError, show
-from scbridge._data.columns import as_text
+from scbridge._data.columns import as_text, renamed
 from scbridge._keys import MIN_CONFIDENCE, MODEL_LABEL, UNKNOWN
 from scbridge._linalg import TINY
 from scbridge._moments import Moments, top_genes
@@ -74,6 +74,8 @@ class Review:
         self.calls = results.calls(query).astype({"label": object})
         self.cells = {str(n): rows for n, rows in self.calls.groupby(self.groups) if n}
         self.types = results.classes[: results.n_reference_types]
+        #: The types as the user names them.
+        self.shown = list(renamed(np.array(self.types, dtype=object), results.renamed_types))
         self.votes = pd.DataFrame([_vote(self.cells[name]) for name in self.names], self.names)
         #: Each group's label before any renaming, and whether most of its cells have a given name.
         own = self.calls.get(MODEL_LABEL, self.calls["label"]).astype(object)
@@ -174,15 +176,10 @@ class Review:
         found = {"genes_for": ours, "genes_against": theirs, "own_genes": own}
         return {side: list(evidence.genes[genes]) for side, genes in found.items()}
 
-    def shown(self, position: int) -> str:
-        """Name a type as the user does."""
-        return self.results.renamed_types.get(self.types[position], self.types[position])
-
     def titled(self, position: int) -> str:
         """Name a type as the user does, and also as the reference does if it was merged."""
-        shown = [*map(self.shown, range(len(self.types)))]
-        is_merged = shown.count(shown[position]) > 1
-        return f"{shown[position]} [{self.types[position]}]" if is_merged else shown[position]
+        shown = self.shown[position]
+        return f"{shown} [{self.types[position]}]" if self.shown.count(shown) > 1 else shown
 
     def _is_shallow(self, name: str) -> bool:
         return bool((self.cells[name]["status"] == "low_quality").mean() > 0.5)
@@ -199,13 +196,13 @@ class Review:
 
     def doubt(self, name: str) -> str:
         """Say why a group needs a look, and what it may be. One that the user named needs none."""
-        row, (first, second) = self.votes.loc[name], self.sides(name)
-        rival, group = self.shown(second), self.names.index(name)
-        near = list(dict.fromkeys(map(self.shown, self.resembled(name))))
         if self.is_named[name]:
             return ""
         if self._is_shallow(name):
             return "has too few counts to tell"
+        row, (first, second) = self.votes.loc[name], self.sides(name)
+        rival, group = self.shown[second], self.names.index(name)
+        near = list(dict.fromkeys(self.shown[kind] for kind in self.resembled(name)))
         if self.model_labels[name] == UNKNOWN:
             if row["confidence"] >= _POSSIBLE:
                 return f"may be {rival}, or a type that the reference lacks"

@@ -36,6 +36,16 @@ def named(results: Results, query: str) -> list[dict[str, Any]]:
     return rows
 
 
+def _card(review: Review, name: str) -> dict[str, Any]:
+    """Give the types that a group's card weighs it against."""
+    mix, (first, second) = review.mixes[review.names.index(name)], review.sides(name)
+    rivals = None
+    if first is not None and mix[second] >= RIVAL / 4:
+        rivals = review.titled(first), review.titled(second)
+    nearest = review.titled(mix.argmax())
+    return {"nearest": nearest, "markers": review.markers(name), "rivals": rivals}
+
+
 def groups(results: Results, query: str) -> dict[str, Any] | None:
     """Describe every group, and map the largest of those that need a look."""
     if "group" not in results.calls(query):
@@ -43,13 +53,8 @@ def groups(results: Results, query: str) -> dict[str, Any] | None:
     review = Review(results, query)
     table = review.table().assign(name=review.names, share=lambda t: t["cells"] / t["cells"].sum())
     rows: list[Any] = table.to_dict("records")
-    for group, row in enumerate(rows):
-        first, second = review.sides(row["name"])
-        row["nearest"] = review.titled(review.mixes[group].argmax())
-        row["markers"], row["rivals"] = review.markers(row["name"]), None
+    for row in rows:
         row["is_rated"] = row["label"] != UNKNOWN and not np.isnan(row["confident"])
-        if first is not None and review.mixes[group, second] >= RIVAL / 4:
-            row["rivals"] = review.titled(first), review.titled(second)
         row |= {side: found[:_SHOWN_GENES] for side, found in review.genes(row["name"]).items()}
     doubted = [row for row in rows if row["doubt"]]
     (points,) = coordinates(results, [query], "query", MAX_CELLS)
@@ -57,5 +62,6 @@ def groups(results: Results, query: str) -> dict[str, Any] | None:
     points = (points - points[placed].min(axis=0)) / (np.ptp(points[placed], axis=0) + 1e-9)
     points = np.array([10, 290]) + np.array([280, -280]) * points
     for row in doubted[:MAX_CARDS]:
+        row |= _card(review, row["name"])
         row["dots"] = _dots(points[placed & (review.groups == row["name"])])
     return {"all": rows, "doubted": doubted, "dots": _dots(points[placed])}

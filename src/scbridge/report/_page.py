@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from mudata import MuData
 
 from scbridge import pl, tl
 from scbridge._checks import InputError, percent
-from scbridge._data.columns import look_up
+from scbridge._data.columns import look_up, renamed
 from scbridge._files import staged_file
 from scbridge._keys import MODEL_LABEL, UNKNOWN
 from scbridge._results import Data, Results, in_order
@@ -104,8 +105,9 @@ def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
     image = partial(_image, results, query=name)
     # A cell with a coarser label may be of its best match, unless the user has named it otherwise.
     kept = (calls.get(MODEL_LABEL, calls["label"]) != UNKNOWN) & (results.given_names(name) == "")
-    matched = (results.renamed_types.get(t, t) for t in calls["best_match"][kept].unique())
+    matched = renamed(calls["best_match"][kept].dropna().to_numpy(object), results.renamed_types)
     called = {*calls["label"].unique(), *matched}
+    listed = renamed(np.array(results.classes, dtype=object), results.renamed_types)
     types, groups = _tables.by_type(results, name), _groups.groups(results, name)
     own = {"groupby": results.keys.column("group"), "color": ["cell_type", "confidence"]}
     own = own if groups else {}
@@ -124,7 +126,7 @@ def _query(results: Results, name: str, compare: str | None) -> dict[str, Any]:
         "own_image": image(pl.umap, basis="query", **own)
         if has_own_layout(results, name)
         else None,
-        "absent": in_order({results.renamed_types.get(t, t) for t in results.classes} - called),
+        "absent": in_order(set(listed) - called),
         "samples": _tables.by_sample(results, name),
         "proportions": _tables.proportions(results, name),
         "novel": [] if groups else _tables.novel_groups(results, name),
